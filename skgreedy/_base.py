@@ -1,0 +1,53 @@
+"""What every skgreedy estimator shares: parameter checks, safe fitting and saving."""
+
+from collections.abc import Callable
+from functools import wraps
+from typing import Any, ClassVar, TypeVar, cast
+
+from sklearn.base import BaseEstimator
+
+from skgreedy._saving import pack_state, unpack_state
+from skgreedy._validation import COMMON_RULES, Rule
+
+Method = TypeVar("Method", bound=Callable[..., Any])
+
+
+def all_or_nothing(method: Method) -> Method:
+    """Put back a model's attributes if the method raises or is interrupted.
+
+    Only bindings are restored: check all input before changing a stored array in place.
+    """
+
+    @wraps(method)
+    def guarded(self: Any, *args: Any, **kwargs: Any) -> Any:
+        before = self.__dict__.copy()
+        try:
+            return method(self, *args, **kwargs)
+        except BaseException:
+            self.__dict__.clear()
+            self.__dict__.update(before)
+            raise
+
+    return cast(Method, guarded)
+
+
+class Model(BaseEstimator):
+    """Base of the public classes."""
+
+    _rules: ClassVar[dict[str, Rule]] = {}
+
+    def _check_parameters(self) -> None:
+        for name, rule in (COMMON_RULES | self._rules).items():
+            if name in self.__dict__:
+                rule.check(name, self.__dict__[name])
+
+    def _forget(self) -> None:
+        """Drop what earlier calls learned. Private attributes of that kind end in `_` too."""
+        for name in [name for name in self.__dict__ if name[-1] == "_" and name[-2] != "_"]:
+            del self.__dict__[name]
+
+    def __getstate__(self) -> dict[str, Any]:
+        return pack_state(super().__getstate__())
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(unpack_state(state))

@@ -1,0 +1,40 @@
+"""Regroup a stream into chunks that end at fixed row counts, however it was cut."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from skgreedy._saving import record
+from skgreedy._typing import Array
+
+# The most rows that a model may hold, waiting or kept for replay.
+MAX_BUFFERED_ROWS = 4096
+
+
+@record
+@dataclass
+class Chunker:
+    """Holds rows back until the count reaches 1, 2, 4, ... `period`, then each multiple of it.
+
+    The early, short chunks let a model predict from its first row on.
+    """
+
+    period: int
+    n_released: int = 0
+    n_waiting: int = 0
+    waiting: list[tuple[Array, ...]] = field(default_factory=list)
+
+    def feed(self, *arrays: Array) -> Iterator[tuple[Array, ...]]:
+        """Take parallel arrays of rows, and yield a copy of each chunk that they complete."""
+        start, n_rows = 0, len(arrays[0])
+        while start < n_rows:
+            size = min(max(self.n_released, 1), self.period - self.n_released % self.period)
+            stop = min(start + size - self.n_waiting, n_rows)
+            self.waiting.append(tuple(array[start:stop].copy() for array in arrays))
+            self.n_waiting += stop - start
+            start = stop
+            if self.n_waiting == size:
+                pieces, self.waiting, self.n_waiting = self.waiting, [], 0
+                self.n_released += size
+                yield tuple(np.concatenate(column) for column in zip(*pieces, strict=True))

@@ -1,0 +1,1 @@
+"""Prototypes, grown by deterministic annealing (Mavridis & Baras)."""

@@ -1,0 +1,1 @@
+"""Shallow networks, grown one atom at a time (Siegel & Xu)."""

@@ -1,0 +1,1 @@
+"""Wavelet and scattering features for signals and images."""
