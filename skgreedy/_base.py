@@ -1,7 +1,8 @@
 """What every skgreedy estimator shares: parameter checks, safe fitting and saving."""
 
+from collections import ChainMap
 from collections.abc import Callable
-from functools import wraps
+from functools import cache, wraps
 from typing import Any, ClassVar, TypeVar, cast
 
 from sklearn.base import BaseEstimator
@@ -31,13 +32,19 @@ def all_or_nothing(method: Method) -> Method:
     return cast(Method, guarded)
 
 
+@cache
+def _rules_of(cls: type) -> dict[str, Rule]:
+    """Return the rules of a class together with those of its bases."""
+    return dict(ChainMap(*(vars(base).get("_rules", {}) for base in cls.__mro__), COMMON_RULES))
+
+
 class Model(BaseEstimator):
     """Base of the public classes."""
 
     _rules: ClassVar[dict[str, Rule]] = {}
 
     def _check_parameters(self) -> None:
-        for name, rule in (COMMON_RULES | self._rules).items():
+        for name, rule in _rules_of(type(self)).items():
             if name in self.__dict__:
                 rule.check(name, self.__dict__[name])
 

@@ -1,0 +1,238 @@
+"""Deterministic annealing when all rows are at hand: settle, merge, split and cool."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from itertools import count
+
+import numpy as np
+
+from skgreedy._blocks import row_blocks
+from skgreedy._progress import progress
+from skgreedy._typing import Array
+from skgreedy.annealing._codebook import Codebook
+from skgreedy.annealing._kernels import associate, push_axes
+from skgreedy.annealing._space import Space
+
+_STEPS_PER_TEMPERATURE = 2
+_FIRST_POWER_STEPS = 5
+# Two prototypes whose divergence is below this share of the temperature are one.
+_MERGE_GAP = 0.02
+
+
+@dataclass(frozen=True)
+class Schedule:
+    """How to cool. `floor` is relative to the first critical temperature."""
+
+    cooling: float
+    floor: float
+    keep_stages: bool = False
+    verbose: bool = False
+
+
+@dataclass
+class Log:
+    """One entry a temperature: (temperature, size, distortion or error, rows seen)."""
+
+    entries: list[tuple[float, int, float, int]] = field(default_factory=list)
+    stages: list[Codebook] = field(default_factory=list)
+    stop_reason: str = ""
+
+    def close(self, finished: Codebook, error: float, schedule: Schedule) -> None:
+        """Add the finished model, as temperature 0."""
+        self.entries.append((0.0, len(finished), error, self.entries[-1][3]))
+        if schedule.keep_stages:
+            self.stages.append(finished)
+
+
+class Annealer:
+    """Prototypes for groups of rows. A row is associated only with those of its own group.
+
+    Rows and prototypes are both sorted by group, and every group has a prototype. Clustering has
+    one group; in classification the groups are the classes.
+    """
+
+    def __init__(
+        self,
+        space: Space,
+        Z: Array,
+        weights: Array,
+        row_groups: Array,
+        rng: np.random.Generator,
+        start: tuple[Array, Array] | None = None,
+    ) -> None:
+        """Begin with one prototype a group, and with those in `start`: (points, groups)."""
+        self.space, self.Z, self.rng, self.row_groups = space, Z, rng, row_groups
+        self.weights = (weights / weights.sum()).astype(Z.dtype)
+        self._present, firsts = np.unique(row_groups, return_index=True)
+        self._row_starts = [*firsts.tolist(), len(Z)]
+        self.points, self.groups = Z[firsts, :-1], self._present
+        self.rows_seen, self.winners = 0, np.zeros(len(Z), np.int32)
+        self.first_critical = self.temperature = self._start_hot()
+        if start is not None:
+            points, groups = start
+            kept, unseen = np.isin(groups, self._present), ~np.isin(self._present, groups)
+            self.points = np.concatenate([points[kept].astype(Z.dtype), self.points[unseen]])
+            self.groups = np.concatenate([groups[kept], self._present[unseen]])
+            order = np.argsort(self.groups, kind="stable")
+            self.points, self.groups = self.points[order], self.groups[order]
+            self.temperature = min(self.temperature, self._start_hot(1e-6 * self.temperature))
+
+    def _start_hot(self, temperature: float = 1.0) -> float:
+        """Settle from scratch, and return the highest critical temperature."""
+        self.masses = np.ones(len(self.points))
+        self.axes = self._noise(self.points)
+        self.temperature = temperature
+        for _ in range(_FIRST_POWER_STEPS + 1):
+            self.step()
+        return max(float(self.critical.max()), 1e-30)
+
+    def _noise(self, like: Array) -> Array:
+        return self.rng.standard_normal(like.shape, dtype=np.float32).astype(like.dtype)
+
+    def step(self) -> None:
+        """Move each prototype to the mean of its shares of the rows, and refine each cell's axis.
+
+        The axes follow a power iteration on Cov(x | mu) Hess phi(mu), whose top eigenvalue is the
+        temperature at which the cell splits.
+        """
+        lines = self.space.affine(self.points, factor=1 / self.temperature)
+        lines[:, -1] += np.log(self.masses)
+        stiffness = self.space.stiffness(self.points)
+        self.axes /= self._lengths(self.axes, stiffness)[:, None] + 1e-30
+        probes = self.axes * stiffness
+        sums, pushed = np.zeros_like(lines), np.zeros_like(lines)
+        starts = [*np.searchsorted(self.groups, self._present).tolist(), len(lines)]
+        for g in range(len(self._present)):
+            own, group = slice(*starts[g : g + 2]), slice(*self._row_starts[g : g + 2])
+            Z, weights, winners = self.Z[group], self.weights[group], self.winners[group]
+            row_bytes = Z.itemsize * (own.stop - own.start + Z.shape[1])
+            for rows in row_blocks(len(Z), row_bytes, min_rows=256):
+                shares = lines[own] @ Z[rows].T
+                winners[rows] = associate(shares, weights[rows])[0] + own.start
+                sums[own] += shares @ Z[rows]
+                push_axes(Z[rows], weights[rows], winners[rows], self.points, probes, pushed)
+        self.rows_seen += len(self.Z)
+        self.masses = np.maximum(sums[:, -1], 1e-30)
+        self.points = sums[:, :-1] / self.masses[:, None]
+        self.cell_weights = pushed[:, -1]
+        axes = pushed[:, :-1] / np.maximum(pushed[:, -1:], 1e-30)
+        self.critical = 2 * self._lengths(axes, stiffness)
+        self.axes = np.where(self.critical[:, None] > 0, axes, self.axes)
+
+    @staticmethod
+    def _lengths(axes: Array, stiffness: Array | float) -> Array:
+        return np.sqrt(np.einsum("ij,ij->i", axes, axes * stiffness, dtype=np.float64))
+
+    def codebook(self) -> Codebook:
+        return Codebook.of(self.space, self.points, self.masses, self.temperature, self.groups)
+
+    def _take(self, chosen: Array) -> None:
+        for name in ("points", "groups", "masses", "axes", "critical", "cell_weights"):
+            setattr(self, name, getattr(self, name)[chosen])
+
+    def _merge_and_prune(self) -> None:
+        """Drop prototypes that win no row, and fold each pair that stayed together into one."""
+        gaps = self.space.pairwise(self.points)
+        kept = self.cell_weights > 0
+        heir = np.arange(len(kept))
+        later, earlier = np.nonzero(gaps < _MERGE_GAP * self.temperature)
+        pairs = (later > earlier) & (self.groups[later] == self.groups[earlier])
+        for one, other in zip(later[pairs], earlier[pairs], strict=True):
+            if kept[one] and kept[other]:
+                kept[one] = False
+                heir[heir == one] = other
+                self.masses[other] += self.masses[one]
+                self.cell_weights[other] += self.cell_weights[one]
+        if not kept.all():
+            self.winners = (np.cumsum(kept, dtype=np.int32) - 1)[heir][self.winners]
+            self._take(np.flatnonzero(kept))
+
+    def _split(self, cells: Array) -> None:
+        """Part each cell along its axis, to where the means of a Gaussian's halves lie."""
+        copies = np.ones(len(self.points), int)
+        copies[cells] = 2
+        firsts = (np.cumsum(copies) - 2)[cells]
+        # An axis is as long as its cell's variance, which is half the critical temperature.
+        reach = 0.8 / np.sqrt(self.critical[cells] / 2)
+        steps = (self.axes[cells] * reach[:, None]).astype(self.points.dtype)
+        self._take(np.repeat(np.arange(len(copies)), copies))
+        for halves, sign in ((firsts, 1), (firsts + 1, -1)):
+            self.points[halves] = self.space.moved(self.points[halves], sign * steps)
+            self.masses[halves] /= 2
+            self.axes[halves] = self._noise(steps)
+
+    def distortion(self) -> float:
+        """Return the mean divergence from a row to the best prototype of its group."""
+        return float(self.weights @ self.space.between(self.Z[:, :-1], self.points[self.winners]))
+
+    def anneal(
+        self,
+        budget: int,
+        schedule: Schedule,
+        errors: Callable[[], tuple[float, Array]] | None = None,
+    ) -> Log:
+        """Cool until there is cause to stop.
+
+        `errors` returns the present error, and how much each cell needs more prototypes. Without
+        it, the error is the distortion and every unstable cell splits.
+        """
+        log = Log()
+        for _ in progress(count(), schedule.verbose, "annealing"):
+            self._merge_and_prune()
+            error, needs = (
+                (self.distortion() * self.space.size, None) if errors is None else errors()
+            )
+            temperature = self.temperature * self.space.size
+            log.entries.append((temperature, len(self.points), error, self.rows_seen))
+            if schedule.keep_stages:
+                log.stages.append(self.codebook())
+            log.stop_reason = self._cool_and_split(budget, schedule, needs)
+            if log.stop_reason:
+                break
+            for _ in range(_STEPS_PER_TEMPERATURE):
+                self.step()
+        return log
+
+    def _cool_and_split(self, budget: int, schedule: Schedule, needs: Array | None) -> str:
+        """Lower the temperature and split the cells that are then unstable, or say why not."""
+        if len(self.points) >= budget:
+            return "max_prototypes"
+        # Below this, rounding in the products would decide the association.
+        noise = 30 * np.finfo(self.Z.dtype).eps * self.space.from_centre(self.points)
+        wanted = self.critical > noise + 1e-30
+        if needs is None:
+            needs = self.critical * self.cell_weights
+        elif not needs.any():
+            return "no_error"
+        elif (wanted := wanted & (needs > 0)).any():
+            wanted &= needs >= 0.5 * needs[wanted].mean()
+        if not wanted.any():
+            return "no_gain"
+        # Nothing would happen at the temperatures above the next critical one.
+        colder = min(self.temperature, float(self.critical[wanted].max())) * schedule.cooling
+        if colder < schedule.floor * self.first_critical:
+            return "min_temperature"
+        self.temperature = colder
+        cells = np.flatnonzero(wanted & (self.critical > colder))
+        self._split(cells[np.argsort(-needs[cells])[: budget - len(self.points)]])
+        return ""
+
+
+def sample_by_group(
+    groups: Array, weights: Array, size: int, rng: np.random.Generator
+) -> tuple[Array, Array]:
+    """Draw about `size` rows, sorted by group, and return them with their new weights.
+
+    Small groups are kept whole, and heavy rows are the more likely to be drawn.
+    """
+    if len(groups) <= size:
+        chosen = np.argsort(groups, kind="stable")
+        return chosen, weights[chosen]
+    counts, totals = np.bincount(groups), np.bincount(groups, weights)
+    quota = size * np.maximum(counts / len(groups), 0.25 / np.count_nonzero(counts))
+    odds = np.minimum(1, weights * (quota / np.maximum(totals, 1e-300))[groups])
+    chosen = np.flatnonzero(rng.random(len(groups)) < odds)
+    if len(missed := np.setdiff1d(np.flatnonzero(counts), groups[chosen])):
+        chosen = np.append(chosen, [np.argmax(groups == group) for group in missed])
+    chosen = chosen[np.argsort(groups[chosen], kind="stable")]
+    return chosen, weights[chosen] / odds[chosen]

@@ -1,0 +1,258 @@
+"""A set of prototypes and the one rule that associates rows with them."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from skgreedy._blocks import row_blocks
+from skgreedy._saving import record
+from skgreedy._typing import Array
+from skgreedy.annealing import _kernels as kernels
+from skgreedy.annealing._space import Space
+
+# The share of every posterior that is spread evenly, since an outlier may be of any class.
+DOUBT = 5e-4
+_ALL = np.zeros((0, 0), np.int32)
+
+
+class Scores(NamedTuple):
+    """Log association, up to a constant a row, of shape (candidates, rows)."""
+
+    values: Array
+    # The prototype behind each value. Empty when every row meets every prototype, in order.
+    prototypes: Array = _ALL
+
+    def per_candidate(self, attribute: Array) -> Array:
+        """Spread one value a prototype so that it broadcasts against `values`."""
+        return attribute.take(self.prototypes) if self.prototypes.size else attribute[:, None]
+
+    def winners(self) -> Array:
+        best = kernels.best_of(self.values)[0]
+        return self.prototypes[best, np.arange(len(best))] if self.prototypes.size else best
+
+    def best(self, count: int) -> Array:
+        """Return each row's `count` best prototypes, padded with -1. This spoils `values`."""
+        beam = np.empty((min(count, len(self.values)), self.values.shape[1]), np.int32)
+        kernels.take_best(self.values, self.prototypes, beam)
+        return beam
+
+    def associate(self, weights: Array | None = None) -> Array:
+        """Turn `values`, in place, into each candidate's share of each row, and return them."""
+        if weights is None:
+            weights = np.ones(self.values.shape[1], self.values.dtype)
+        kernels.associate(self.values, weights)
+        return self.values
+
+    def sum_rows(self, Z: Array, n_prototypes: int) -> Array:
+        """Return, for each prototype, the sum of the rows weighted by `values`."""
+        if not self.prototypes.size and Z.shape[1] < 256:
+            return self.values @ Z
+        sizes = np.abs(self.values)
+        floor = 3e-4 * float(sizes.max())
+        if not self.prototypes.size and np.count_nonzero(sizes > floor) > sizes.size / 10:
+            return self.values @ Z
+        sums = np.zeros((n_prototypes, Z.shape[1]), Z.dtype)
+        kernels.add_rows(self.values, self.prototypes, Z, floor, sums)
+        return sums
+
+
+@record
+@dataclass(frozen=True)
+class Codebook:
+    """Prototypes, associated with a row x in proportion to exp(bias - d(x, mu) / temperature).
+
+    A flat model is one codebook. A tree has one a level, sorted by parent.
+    """
+
+    space: Space
+    points: Array
+    labels: Array
+    parents: Array
+    # The weight of the rows that each prototype stands for.
+    masses: Array
+    # The weighted error, or distortion, of those rows.
+    errors: Array
+    bias: Array
+    temperature: float
+    # What fine-tuning learned of the metric: a log weight a column, and a matrix that mixes them.
+    log_weights: Array | None = None
+    mixing: Array | None = None
+    # For regression: a linear function of (z, 1) for each prototype and standardised output,
+    # and the outputs' means and standard deviations, in two lines.
+    models: Array | None = None
+    outputs: Array | None = None
+    # Whether a class has the share of its best prototype alone, so that the nearest one decides.
+    nearest_only: bool = False
+
+    @classmethod
+    def of(
+        cls,
+        space: Space,
+        points: Array,
+        masses: Array,
+        temperature: float,
+        labels: Array | None = None,
+    ) -> "Codebook":
+        """Return prototypes with no parent and no bias."""
+        zeros = np.zeros(len(points), np.int32)
+        labels = zeros if labels is None else labels.astype(np.int32)
+        errors, bias = np.zeros(len(points)), np.zeros(len(points), points.dtype)
+        masses = masses.astype(float)
+        return cls(space, points, labels, zeros, masses, errors, bias, float(temperature))
+
+    def __len__(self) -> int:
+        return len(self.points)
+
+    def take(self, chosen: Array) -> "Codebook":
+        names = ["points", "labels", "parents", "masses", "errors", "bias"]
+        names += ["models"] * (self.models is not None)
+        return replace(self, **{name: getattr(self, name)[chosen] for name in names})
+
+    def numbered(self) -> "Codebook":
+        """Label each prototype with its own index, as for clusters."""
+        return replace(self, labels=np.arange(len(self), dtype=np.int32))
+
+    def relabelled(self, new_labels: Array) -> "Codebook":
+        return replace(self, labels=new_labels[self.labels])
+
+    def sharpened(self, factor: float) -> "Codebook":
+        """Multiply every score by `factor`, which leaves each row's winner as it is."""
+        bias = self.bias * float(factor)
+        return replace(self, temperature=self.temperature / float(factor), bias=bias)
+
+    def stretch(self) -> Array | None:
+        """Return the matrix, or the diagonal, whose square is the learned metric."""
+        if self.log_weights is None:
+            return None
+        diagonal = np.exp(self.log_weights / 2)
+        return diagonal if self.mixing is None else diagonal[:, None] * self.mixing
+
+    @cached_property
+    def metric(self) -> Array | None:
+        if (stretch := self.stretch()) is None:
+            return None
+        return stretch @ stretch.T if stretch.ndim == 2 else stretch * stretch
+
+    @cached_property
+    def starts(self) -> Array:
+        """The children of parent p are prototypes starts[p] to starts[p + 1] - 1."""
+        return np.searchsorted(self.parents, np.arange(self.parents[-1] + 2))
+
+    def new_lines(self, dtype: np.dtype) -> Array:
+        """Return the lines whose products with (z, 1) are the scores."""
+        points = self.points.astype(dtype, copy=False)
+        lines = self.space.affine(points, self.metric, 1 / self.temperature)
+        lines[:, -1] += self.bias
+        return lines
+
+    @cached_property
+    def _lines(self) -> dict[np.dtype, Array]:
+        return {}
+
+    def score(self, Z: Array, beam: Array | None = None, lines: Array | None = None) -> Scores:
+        """Score rows against the children of the parents in their `beam`, or against all."""
+        if lines is None and (lines := self._lines.get(Z.dtype)) is None:
+            lines = self._lines[Z.dtype] = self.new_lines(Z.dtype)
+        if beam is None:
+            return Scores(lines @ Z.T)
+        counts = np.append(np.diff(self.starts), 0)[beam]
+        ends = counts.cumsum(axis=0)
+        shape = (ends[-1].max(), len(Z))
+        scores = Scores(np.full(shape, kernels.ABSENT, Z.dtype), np.zeros(shape, np.int32))
+        order = np.argsort(beam, axis=None)
+        kernels.score_children(Z, lines, self.starts, beam, ends - counts, order, *scores)
+        return scores
+
+    def blocks(self, n_rows: int) -> list[slice]:
+        """Cut rows into blocks whose scores stay in cache, yet that make a product worthwhile."""
+        width = self.points.shape[1]
+        return row_blocks(n_rows, 8 * (len(self) + width), min_rows=512 if width > 64 else 128)
+
+    def winners(self, Z: Array, beam: Array | None = None) -> Array:
+        blocks = self.blocks(len(Z))
+        return np.concatenate([self.score(Z[b], beam_of(beam, b)).winners() for b in blocks])
+
+    def posterior(self, scores: Scores, n_classes: int, doubt: float = DOUBT) -> Array:
+        """Return the association summed by class, of shape (rows, classes). This spoils `scores`."""
+        sums = np.zeros((n_classes, scores.values.shape[1]), scores.values.dtype)
+        shares = scores.associate()
+        kernels.pool_by_label(shares, scores.prototypes, self.labels, not self.nearest_only, sums)
+        return sums.T * ((1 - doubt) / sums.sum(axis=0, dtype=float))[:, None] + doubt / n_classes
+
+    def nearest(self, Z: Array, beam: Array | None = None) -> tuple[Array, Array]:
+        """Return each row's winner, and its divergence from it."""
+        winners = self.winners(Z, beam)
+        blocks = row_blocks(len(Z), 16 * Z.shape[1])
+        distances = [self.space.between(Z[b, :-1], self.points[winners[b]]) for b in blocks]
+        return winners, np.concatenate(distances)
+
+    def tallied(self, winners: Array, weights: Array, errors: Array) -> "Codebook":
+        """Record the weight and the error of the rows that each prototype wins."""
+        masses = np.bincount(winners, weights, len(self))
+        return replace(
+            self, masses=masses, errors=np.bincount(winners, weights * errors, len(self))
+        )
+
+    def local_values(self, Z: Array) -> Array:
+        """Return each prototype's local model at each row: (prototypes, outputs, rows)."""
+        assert self.models is not None
+        return (self.models.reshape(-1, Z.shape[1]) @ Z.T).reshape(len(self), -1, len(Z))
+
+    def blend(self, Z: Array) -> Array:
+        """Return the local models averaged by the association: (rows, outputs)."""
+        parts = (Z[rows] for rows in self.blocks(len(Z)))
+        return np.concatenate(
+            [
+                np.einsum("kb,kmb->bm", self.score(z).associate(), self.local_values(z))
+                for z in parts
+            ]
+        )
+
+    def mistakes(self, rows: "Rows") -> tuple[Array, Array]:
+        """Return each row's winner, and its squared error or whether that winner is wrong."""
+        winners = self.winners(rows.Z, rows.beam)
+        if self.models is None:
+            return winners, self.labels[winners] != rows.targets
+        return winners, ((self.blend(rows.Z) - rows.targets) ** 2).sum(axis=1)
+
+
+def route(levels: list[Codebook], X: Array, width: int) -> Array | None:
+    """Return the `width` best prototypes of the last of these levels for each row.
+
+    None stands for all of them, which one matrix product handles faster.
+    """
+    beam = None
+    for level in levels:
+        if width < len(level):
+            beam = level.score(level.space.embed(X, X.dtype), beam).best(width)
+    return beam
+
+
+def route_all(levels: list[Codebook], X: Array, width: int) -> Array | None:
+    """As `route`, for any number of rows."""
+    if not levels or width >= len(levels[-1]):
+        return None
+    beam = np.full((width, len(X)), -1, np.int32)
+    for rows in row_blocks(len(X), 8 * X.shape[1], min_rows=512):
+        part = route(levels, X[rows], width)
+        assert part is not None
+        beam[: len(part), rows] = part
+    return beam
+
+
+def beam_of(beam: Array | None, rows: slice | Array) -> Array | None:
+    return None if beam is None else np.ascontiguousarray(beam[:, rows])
+
+
+class Rows(NamedTuple):
+    """Training rows as (z, 1), with the parents that each may descend from in a tree."""
+
+    Z: Array
+    targets: Array
+    weights: Array
+    beam: Array | None = None
+
+    def take(self, rows: slice | Array) -> "Rows":
+        return Rows(self.Z[rows], self.targets[rows], self.weights[rows], beam_of(self.beam, rows))

@@ -1,0 +1,60 @@
+"""What the flat classifier and the regressor share: one codebook, fitted to targets."""
+
+from dataclasses import replace
+from typing import Any, ClassVar, Self
+
+import numpy as np
+
+from skgreedy._typing import Array, Data
+from skgreedy._validation import Rule, draw_seed
+from skgreedy.annealing._codebook import Codebook, Rows
+from skgreedy.annealing._estimator import FLAT_SIZE, AnnealingModel
+from skgreedy.annealing._labelled import held_out_splits
+from skgreedy.annealing._layout import Layout
+from skgreedy.annealing._online_supervised import SupervisedStream
+from skgreedy.annealing._scales import choose_space
+from skgreedy.annealing._supervised import FlatSolver, output_scales
+
+
+class FlatPredictor(AnnealingModel):
+    _rules: ClassVar[dict[str, Rule]] = {"max_prototypes": FLAT_SIZE}
+    max_prototypes: int | str
+    scale: str | None
+    cv: Any
+
+    def _layout(self) -> Layout:
+        return Layout(self.max_prototypes, self.n_features_in_)
+
+    def _new_stream(self, seed: int) -> SupervisedStream:
+        return SupervisedStream(seed)
+
+    def _fit_codebook(
+        self, X: Array, y: Array, weights: Array, groups: Data, levels: list[Codebook]
+    ) -> Self:
+        """Fit class codes, or a table of outputs. `levels` holds the codebook of a warm start."""
+        rng, settings = np.random.default_rng(draw_seed(self.random_state)), self._settings()
+        splits = held_out_splits(self.cv, X, y, groups, weights, rng)
+        weights, X, y = self._weighted(weights, X, y)
+        outputs, least, start = None, 1, levels[0] if levels else None
+        if y.ndim == 2:
+            outputs = output_scales(y, weights)
+            y = (y - outputs[0]) / outputs[1]
+        else:
+            least = len(np.unique(y))
+        if start is None:
+            space = choose_space(self.divergence, X, y if self.scale else None, weights, None, rng)
+        else:
+            space, least = start.space, len(start)
+        budget = max(least, settings.layout.sizes(len(X), least)[0])
+        rows = Rows(space.embed(X), y, weights / weights.mean())
+        solver = FlatSolver(
+            space, rows, settings.schedule, settings.fine_tune, rng, start, bool(self.scale)
+        )
+        codebook, log = solver.fit(
+            budget, least if self.max_prototypes == "auto" else budget, splits
+        )
+        winners, errors = codebook.mistakes(rows)
+        codebook = codebook.tallied(winners, rows.weights, errors)
+        log.close(codebook, float(codebook.errors.sum()) / len(X), settings.schedule)
+        log.stages = [replace(stage, outputs=outputs) for stage in log.stages]
+        return self._store([replace(codebook, outputs=outputs)], [log], weights)

@@ -1,0 +1,187 @@
+"""Grow one level of a tree from rows at hand. Each cell above it is annealed on its own."""
+
+from collections.abc import Callable
+from contextlib import nullcontext
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from skgreedy._blocks import map_tasks, one_blas_thread
+from skgreedy._progress import progress
+from skgreedy._typing import Array
+from skgreedy.annealing._batch import Log, Schedule
+from skgreedy.annealing._clustering import find_clusters
+from skgreedy.annealing._codebook import Codebook, Rows
+from skgreedy.annealing._layout import BRANCHING, apportion
+from skgreedy.annealing._space import Space
+from skgreedy.annealing._supervised import anneal_classes, draw_for_annealing
+
+
+@dataclass
+class Node:
+    """The work of one cell. It has its own seed, so the order of the work does not matter."""
+
+    space: Space
+    rows: Rows
+    budget: int | None
+    schedule: Schedule
+    seed: tuple[int, ...]
+    start: Codebook | None
+    # For classifiers: the classes that get prototypes here, and whether those will be tuned.
+    classes: Array | None = None
+    tuned: bool = False
+
+
+def _mean_of(node: Node, rows: Rows, label: int) -> tuple[Codebook, Log]:
+    mean = np.average(rows.Z[:, :-1], axis=0, weights=rows.weights).astype(rows.Z.dtype)
+    return Codebook.of(node.space, mean[None], np.ones(1), 1.0, np.array([label])), Log()
+
+
+def _classify_node(node: Node) -> tuple[Codebook, Log]:
+    assert node.classes is not None
+    rng, rows = np.random.default_rng(node.seed), node.rows
+    majority = node.classes[0]
+    if len(node.classes) > 1 or (node.budget or 1) > 1:
+        among = np.flatnonzero(np.isin(rows.targets, node.classes))
+        # With no budget, a small cell anneals until it is right, so that the tree must end.
+        budget = node.budget or (len(among) if len(among) <= 256 else BRANCHING)
+        sample = draw_for_annealing(rows, among, budget, rng)
+        codebook, log = anneal_classes(
+            node.space, sample, budget, node.schedule, rng, node.start, 0.05 * node.tuned
+        )
+        if node.tuned or node.budget is None or node.seed[1] == 0:
+            return codebook, log
+        # Untuned children that gain nothing would raise the training error.
+        if rows.weights @ codebook.mistakes(rows)[1] < rows.weights @ (rows.targets != majority):
+            return codebook, log
+    return _mean_of(node, rows.take(rows.targets == majority), majority)
+
+
+def _cluster_node(node: Node) -> tuple[Codebook, Log]:
+    if node.budget == 1:
+        return _mean_of(node, node.rows, 0)
+    rng, (Z, _, weights, _) = np.random.default_rng(node.seed), node.rows
+    start = None if node.start is None else node.start.points
+    cells, log = find_clusters(
+        node.space, Z, weights, node.budget, node.schedule, rng, start, False
+    )
+    return cells.codebook(), log
+
+
+def cell_members(above: Codebook, X: Array, beam: Array | None, among: Array) -> list[Array]:
+    """Return the rows, of those `among`, that each prototype wins: the first of their `beam`.
+
+    One that wins none is lent the row that suits it best, so that it can have a child.
+    """
+    cells = (above.winners(above.space.embed(X)) if beam is None else beam[0])[among]
+    counts = np.bincount(cells, minlength=len(above))
+    members = np.split(among[np.argsort(cells, kind="stable")], np.cumsum(counts)[:-1])
+    if len(empty := np.flatnonzero(counts == 0)):
+        some = among[:: 1 + len(among) // 2048]
+        values = above.score(above.space.embed(X[some])).values
+        for cell, row in zip(
+            empty, (values[empty] - values.max(axis=0)).argmax(axis=1), strict=True
+        ):
+            members[cell] = some[row : row + 1]
+    return members
+
+
+def _join(parts: list[Codebook]) -> Codebook:
+    def column(name: str) -> Array:
+        return np.concatenate([getattr(part, name) for part in parts])
+
+    level = Codebook.of(parts[0].space, column("points"), column("masses"), 1.0, column("labels"))
+    parents = np.repeat(np.arange(len(parts), dtype=np.int32), [len(part) for part in parts])
+    return replace(level, parents=parents)
+
+
+@dataclass
+class LevelGrower:
+    """Grows the children of all the cells of one level. `start` holds children to build on."""
+
+    space: Space
+    rows: Rows
+    cell_rows: list[Array]
+    schedule: Schedule
+    seed: tuple[int, int]
+    n_jobs: int | None
+    start: Codebook | None = None
+
+    def _floors(self) -> Array:
+        if self.start is None:
+            return np.ones(len(self.cell_rows), int)
+        return np.diff(self.start.starts)
+
+    def _run(
+        self, work: Callable[[Node], Any], extras: list[dict[str, Any]]
+    ) -> tuple[Codebook, list[Log]]:
+        quiet = replace(self.schedule, verbose=False, keep_stages=False)
+        nodes = []
+        for cell, (rows, extra) in enumerate(zip(self.cell_rows, extras, strict=True)):
+            start = None if self.start is None else self.start.take(self.start.parents == cell)
+            own = self.rows._replace(beam=None).take(
+                rows if len(extras) > 1 or len(rows) < len(self.rows.Z) else slice(None)
+            )
+            nodes.append(
+                Node(self.space, own, schedule=quiet, seed=(*self.seed, cell), start=start, **extra)
+            )
+        results = map_tasks(work, nodes, self.n_jobs)
+        label = f"level {self.seed[1]}"
+        # Threads change how BLAS rounds, and the model must not depend on n_jobs.
+        with one_blas_thread() if len(nodes) > 1 else nullcontext():
+            parts, logs = zip(
+                *progress(results, self.schedule.verbose, label, len(nodes)), strict=True
+            )
+        return _join(list(parts)), list(logs)
+
+    def class_table(self) -> Array:
+        """Return the weight of each class in each cell."""
+        targets, weights = self.rows.targets, self.rows.weights
+        n_classes = targets.max() + 1
+        return np.array([np.bincount(targets[r], weights[r], n_classes) for r in self.cell_rows])
+
+    def classify(
+        self, budget: int | None, tuned: bool, errors: Array | None = None
+    ) -> tuple[Codebook, list[Log]]:
+        """Share `budget` among the cells by their error, and anneal them. Pure cells stay whole."""
+        table = self.class_table()
+        impurity = np.sort(table, axis=1)[:, :-1].sum(axis=1)
+        # Every class keeps a prototype: in the cell that has most of it.
+        rank = table.copy()
+        homes, present = table.argmax(axis=0), np.flatnonzero(table.any(axis=0))
+        rank[homes[present], present] += table.max()
+        rank[np.arange(len(table)), table.argmax(axis=1)] += 2 * table.max()
+        counts: Any = [None] * len(table)
+        if budget is not None:
+            floors = np.maximum(self._floors(), (rank > table).sum(axis=1))
+            if floors.sum() > budget:
+                floors = self._floors()
+            sizes = np.array([len(rows) for rows in self.cell_rows])
+            ceilings = np.where(impurity > 0, np.maximum(sizes // 2, (table > 0).sum(axis=1)), 1)
+            needs = impurity if errors is None else errors + 0.1 * impurity
+            counts = apportion(budget, needs ** G["power"], floors, ceilings).tolist()
+        extras = []
+        for weights, order, count in zip(table, np.argsort(-rank, axis=1), counts, strict=True):
+            classes = order[: np.count_nonzero(weights)][:count]
+            extras.append({"budget": count, "classes": classes, "tuned": tuned})
+        return self._run(_classify_node, extras)
+
+    def cluster(self, budget: int | None) -> tuple[Codebook, list[Log]]:
+        """Share `budget` among the cells by their distortion. With None, each finds its own K."""
+        counts: Any = [None] * len(self.cell_rows)
+        if budget is not None:
+            needs = np.zeros(len(self.cell_rows))
+            own = self.rows.weights * self.space.from_centre(self.rows.Z[:, :-1])
+            for cell, rows in enumerate(self.cell_rows):
+                weights = self.rows.weights[rows]
+                mean = weights @ self.rows.Z[rows, :-1] / weights.sum()
+                needs[cell] = (
+                    own[rows].sum() - weights.sum() * self.space.from_centre(mean[None])[0]
+                )
+            sizes = np.array([len(rows) for rows in self.cell_rows])
+            counts = apportion(budget, needs.clip(0) ** 0.8, self._floors(), sizes).tolist()
+        return self._run(_cluster_node, [{"budget": count} for count in counts])
+
+
+G = dict(power=0.75)

@@ -1,0 +1,84 @@
+"""Merge the cheapest pairs of prototypes, by Ward's cost."""
+
+import numpy as np
+
+from skgreedy._compile import kernel
+from skgreedy._typing import Array
+from skgreedy.annealing._kernels import add_rows
+from skgreedy.annealing._space import Space
+
+
+@kernel
+def _merge_path(gaps: Array, masses: Array, kept: Array, lost: Array, costs: Array) -> None:
+    """Fill in successive cheapest merges. `gaps` and `masses` are spoiled."""
+    size = len(masses)
+    partner, price = np.empty(size, np.int64), np.empty(size, np.float64)
+    for i in range(size):
+        partner[i] = -1
+    for step in range(len(costs)):
+        a = 0
+        for i in range(size):
+            if partner[i] < 0:
+                best, lowest = i, np.inf
+                for j in range(size):
+                    cost = gaps[i, j] * masses[j] / (masses[i] + masses[j])
+                    if cost < lowest:
+                        best, lowest = j, cost
+                partner[i], price[i] = best, lowest * masses[i]
+            if price[i] < price[a]:
+                a = i
+        b = partner[a]
+        kept[step], lost[step], costs[step] = a, b, price[a]
+        if price[a] == np.inf:
+            continue
+        share = masses[a] / (masses[a] + masses[b])
+        inner = share * (1 - share) * gaps[a, b]
+        for j in range(size):
+            gaps[a, j] = gaps[j, a] = share * gaps[a, j] + (1 - share) * gaps[b, j] - inner
+            gaps[b, j] = gaps[j, b] = np.inf
+            # A merge makes no other merge cheaper, so only these partners are out of date.
+            if partner[j] == a or partner[j] == b:
+                partner[j] = -1
+        masses[a] += masses[b]
+        partner[a], partner[b], price[b] = -1, b, np.inf
+
+
+def merge_path(
+    space: Space, points: Array, masses: Array, count: int, groups: Array | None = None
+) -> tuple[Array, Array, Array]:
+    """Return up to `count` merges within groups: who stays, who goes, and the distortion added.
+
+    The cost is exact for squared Euclidean, and right to second order for other divergences.
+    """
+    gaps = space.pairwise(points.astype(np.float64))
+    gaps = np.maximum(gaps + gaps.T, 0) / 2
+    np.fill_diagonal(gaps, np.inf)
+    if groups is not None:
+        gaps[groups[:, None] != groups] = np.inf
+    kept, lost, costs = np.empty(count, int), np.empty(count, int), np.empty(count)
+    _merge_path(gaps, masses + 1e-12 * masses.max(), kept, lost, costs)
+    possible = np.isfinite(costs)
+    return kept[possible], lost[possible], costs[possible]
+
+
+def heirs(size: int, kept: Array, lost: Array) -> Array:
+    """Return the prototype that each one ends up in after these merges."""
+    heir = np.arange(size)
+    heir[lost] = kept
+    while not np.array_equal(further := heir[heir], heir):
+        heir = further
+    return heir
+
+
+def pool(points: Array, masses: Array, cells: Array, n_cells: int) -> tuple[Array, Array]:
+    """Return the weighted mean and the mass of the points in each cell."""
+    sums = np.zeros((n_cells, points.shape[1]))
+    add_rows(masses[None].astype(float), cells[None].astype(np.int32), points, 0.0, sums)
+    totals = np.bincount(cells, masses, n_cells)
+    return (sums / np.maximum(totals, 1e-300)[:, None]).astype(points.dtype), totals
+
+
+def merged(points: Array, masses: Array, kept: Array, lost: Array) -> tuple[Array, Array, Array]:
+    """Apply merges. Return the survivors' old positions, and their new points and masses."""
+    survivors, cells = np.unique(heirs(len(points), kept, lost), return_inverse=True)
+    return survivors, *pool(points, masses + 1e-300, cells, len(survivors))

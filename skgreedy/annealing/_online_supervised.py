@@ -1,0 +1,337 @@
+"""Learn a classifier, a regressor or a classifier tree from a stream."""
+
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from skgreedy._saving import record
+from skgreedy._typing import Array
+from skgreedy.annealing._codebook import Codebook, Rows, Scores, route_all
+from skgreedy.annealing._kernels import ABSENT
+from skgreedy.annealing._online import PERIOD, Settings, Stream, absorb, first_children, with_births
+from skgreedy.annealing._partition import draw_by_need
+from skgreedy.annealing._scales import WIDE, choose_space
+from skgreedy.annealing._space import Space
+from skgreedy.annealing._supervised import linear_fit, output_scales, with_models
+from skgreedy.annealing._training import best_sharpness, calibrated, prepare
+from skgreedy.annealing._tuning import Tuner, with_metric
+
+S = dict(
+    pace=2.0,
+    n0=4000,
+    blend=0.5,
+    m0=1.0,
+    replay=1.0,
+    rn=8192,
+    grow=1.0,
+    hard=0.05,
+    drop=1,
+    mem=1.0,
+    late=0.5,
+    rpace=1,
+)
+
+
+@record
+@dataclass
+class SupervisedStream(Stream):
+    """Targets with one dimension are classes; with two, the outputs of a regression."""
+
+    tuner: Tuner | None = None
+    # The latest error on each row of the reservoir.
+    doubts: Array = field(default_factory=lambda: np.ones(4096, np.float32))
+    # What the rows looked like when the columns were last scaled.
+    scaled_for: tuple[int, int] = (0, 0)
+
+    def relabel(self, new_codes: Array) -> None:
+        """Follow the classes to their new positions, after another has joined them."""
+        self.levels = [level.relabelled(new_codes) for level in self.levels]
+        self.chunker.waiting = [(X, new_codes[y], w) for X, y, w in self.chunker.waiting]
+        if self.reservoir.columns:
+            self.reservoir.columns[1] = new_codes[self.reservoir.columns[1]]
+
+    def _rows(self, X: Array, y: Array, weights: Array, settings: Settings) -> Rows:
+        level = self.levels[-1]
+        if level.outputs is not None:
+            y = (y - level.outputs[0]) / level.outputs[1]
+        beam = route_all(self.levels[:-1], X, settings.layout.beam_width)
+        return Rows(level.space.embed(X), y, weights, beam)
+
+    def _recall(self, chosen: Array | slice, settings: Settings) -> Rows:
+        X, y, weights = (column[chosen] for column in self.reservoir.columns)
+        return self._rows(X, y, weights, settings)
+
+    def update(self, X: Array, y: Array, weights: Array, settings: Settings) -> None:
+        rng, weights = self.generator(), self.relative(weights)
+        self.doubts[self.reservoir.add((X, y, weights), settings.half_life, rng)] = 1
+        if self.doubled and not self.n_before and self._needs_new_scales():
+            self._rescale(settings, rng)
+        elif self.tuner is None and len(self.reservoir) >= 32:
+            self._prepare(settings, keep_temperature=True)
+        n_classes = 1 if y.ndim == 2 else len(np.unique(self.levels[-1].labels))
+        if self.ready_to_deepen(settings.layout, n_classes) and self.levels[-1].errors.any():
+            self._deepen(settings, rng)
+        rows = self._rows(X, y, weights, settings)
+        self._admit(rows)
+        imbalance = self._learn(rows, settings, n_classes, rng)
+        if self.tuner is not None and len(self.reservoir) >= 32:
+            self._replay(imbalance, settings, rng)
+
+    def _needs_new_scales(self) -> bool:
+        """Scales are chosen a few times early on, and later if the stream shows something new."""
+        X, y, _ = self.reservoir.columns
+        if len(self.levels) > 1:
+            return False
+        varying = int(np.count_nonzero(np.ptp(X, axis=0))) if X.shape[1] <= WIDE else 0
+        looks = (len(np.unique(y)) if y.ndim == 1 else 0, varying)
+        if self.n_seen not in (1, 2, 8, 64, 256, 1024) and (
+            looks <= self.scaled_for or self.n_seen < 1024
+        ):
+            return False
+        self.scaled_for = looks
+        return True
+
+    def _new_space(self, depth: int, settings: Settings, rng: np.random.Generator) -> Space:
+        X, y, weights = self.reservoir.columns
+        if y.ndim == 2:
+            centre, unit = output_scales(y, weights)
+            y = (y - centre) / unit
+        targets, columns = y if settings.rescale else None, settings.layout.columns_at(depth)
+        return choose_space(settings.divergence, X, targets, weights, columns, rng, 768)
+
+    def _rescale(self, settings: Settings, rng: np.random.Generator) -> None:
+        X, y, weights = self.reservoir.columns
+        space = self._new_space(0, settings, rng)
+        if self.levels:
+            old = self.levels[0]
+            points = space.locate(old.space.restore(old.points))
+            level = replace(
+                Codebook.of(space, points, old.masses, 1.0, old.labels), errors=old.errors
+            )
+        else:
+            label = y[:1] if y.ndim == 1 else None
+            level = Codebook.of(space, space.embed(X[:1])[:, :-1], np.zeros(1), 1.0, label)
+        self.levels, self.temperature, self.first_critical = [level], np.inf, 0.0
+        if y.ndim == 2:
+            self.levels = [replace(level, outputs=output_scales(y, weights))]
+            rows = self._recall(slice(None), settings)
+            self.levels = [with_models(self.levels[0], rows, linear_fit(rows))]
+        self._prepare(settings)
+
+    def _prepare(self, settings: Settings, keep_temperature: bool = False) -> None:
+        sample, level = self._recall(slice(512), settings), self.levels[-1]
+        if settings.fine_tune:
+            ready, self.tuner = prepare(
+                with_metric(level, settings.rescale and not keep_temperature), sample
+            )
+            self.tuner.dropout *= S["drop"]
+            self.levels[-1] = (
+                replace(ready, temperature=level.temperature) if keep_temperature else ready
+            )
+        elif not keep_temperature:
+            self.levels[-1] = calibrated(level, sample)
+
+    def _deepen(self, settings: Settings, rng: np.random.Generator) -> None:
+        """Freeze the last level, and give each of its cells one child: its own class's mean."""
+        X, y, weights = self.reservoir.columns
+        above, space = self.levels[-1], self._new_space(len(self.levels), settings, rng)
+        cell_rows = first_children(self.levels, X, settings.layout.beam_width)
+        Z, labels, points, masses = space.embed(X), [], [], []
+        for rows in cell_rows:
+            labels.append(np.bincount(y[rows], weights[rows]).argmax())
+            own = rows[y[rows] == labels[-1]]
+            masses.append(weights[own].sum())
+            points.append(weights[own] @ Z[own, :-1] / masses[-1])
+        level = Codebook.of(
+            space, np.array(points, Z.dtype), np.array(masses), 1.0, np.array(labels)
+        )
+        parents = np.arange(len(above), dtype=np.int32)
+        self.levels.append(replace(level, parents=parents, nearest_only=not settings.fine_tune))
+        self.level_began, self.temperature, self.first_critical = self.n_seen, np.inf, 0.0
+        self._admit(self._recall(slice(None), settings))
+        self._prepare(settings)
+
+    def _parents(self, rows: Rows, winners: Array) -> Array:
+        return self.levels[-1].parents[winners] if rows.beam is None else rows.beam[0]
+
+    def _with_new_classes(self, rows: Rows) -> tuple[Codebook, Array] | None:
+        level = self.levels[-1]
+        if rows.targets.ndim == 2:
+            return None
+        known = np.bincount(level.labels, minlength=rows.targets.max() + 1) > 0
+        if known[rows.targets].all():
+            return None
+        labels, firsts = np.unique(rows.targets, return_index=True)
+        new = rows.take(firsts[~known[labels]])
+        labels, winners = new.targets, level.winners(new.Z, new.beam)
+        points = [rows.Z[rows.targets == label, :-1].mean(axis=0) for label in labels]
+        parents = self._parents(new, winners)
+        return with_births(level, winners, np.array(points), labels, parents, np.zeros(len(labels)))
+
+    def _admit(self, rows: Rows) -> None:
+        """Give each class that has no prototype one, at the mean of its rows."""
+        if (grown := self._with_new_classes(rows)) is not None:
+            self._resize(*grown)
+
+    def _resize(self, level: Codebook, origins: Array) -> None:
+        self.levels[-1] = level
+        if self.tuner is not None:
+            self.tuner.take(origins)
+
+    def published(self, settings: Settings) -> list[Codebook]:
+        """Return the levels to predict with. A class whose rows still wait is in them too."""
+        if not self.chunker.waiting:
+            return list(self.levels)
+        X, y, weights = (
+            np.concatenate(column) for column in zip(*self.chunker.waiting, strict=True)
+        )
+        if (
+            not self.levels
+            or (grown := self._with_new_classes(self._rows(X, y, weights, settings))) is None
+        ):
+            return list(self.levels)
+        return [*self.levels[:-1], grown[0]]
+
+    def _pace(self, settings: Settings) -> float:
+        age = min(self.n_seen - self.level_began, 2 * (settings.half_life or np.inf))
+        return S["pace"] / np.sqrt(1 + age / S["n0"]) * (0.3 if self.n_before else 1)
+
+    def _learn(
+        self, rows: Rows, settings: Settings, n_classes: int, rng: np.random.Generator
+    ) -> float:
+        """Absorb, tune on and split for one chunk. Return how unlike the stream its classes are."""
+        level, classify = self.levels[-1], rows.targets.ndim == 1
+        if (
+            classify
+            and self.n_seen >= 64
+            and (self.doubled or self.chunker.n_released % (8 * PERIOD) == 0)
+        ):
+            # These rows are still unseen, so they can calibrate the posterior.
+            level = level.sharpened((best_sharpness(level, rows)[0] / 1.1) ** 0.5)
+        scores = level.score(rows.Z, rows.beam)
+        winners = scores.winners()
+        own = scores
+        if classify:
+            mine = scores.per_candidate(level.labels) == rows.targets
+            own = Scores(np.where(mine, scores.values, ABSENT), scores.prototypes)
+        nearest = own.winners()
+        found = level.labels[nearest] == rows.targets if classify else np.ones(len(nearest), bool)
+        distances = level.space.between(rows.Z[:, :-1], level.points[nearest])
+        self.cool(distances, level.points.shape[1], settings.schedule)
+        shares = Scores(
+            np.maximum(own.values * min(level.temperature / self.temperature, 1e6), ABSENT),
+            own.prototypes,
+        )
+        shares.associate((rows.weights * found).astype(rows.Z.dtype))
+        errors, imbalance = (level.labels[winners] != rows.targets) * 1.0 if classify else 0.0, 0.0
+        wrong = errors
+        if self.tuner is not None:
+            weights = rows.weights
+            if classify:
+                seen = np.bincount(level.labels, level.masses) + 1e-9
+                here = np.bincount(rows.targets, weights, len(seen)) + 1e-9
+                ratios = np.minimum(
+                    1, 3 * (seen / seen.sum() + 1 / len(weights)) / (here / here.sum())
+                )
+                imbalance = 1 - float(ratios[rows.targets].mean())
+            level, errors = self.tuner.step(
+                level, rows, self._pace(settings) * (1 - imbalance), rng, scores
+            )
+        fade = settings.fade(len(rows.Z))
+        tally = np.bincount(winners, rows.weights * (wrong if classify else errors), len(level))
+        level = replace(level, masses=level.masses * fade, errors=level.errors * fade + tally)
+        if classify or self.n_seen <= 1024:
+            level = absorb(level, shares, rows.Z, S["mem"])
+        else:
+            # Local models are tuned to where the prototypes are, and must not be left behind.
+            level = replace(
+                level, masses=level.masses + np.bincount(winners, rows.weights, len(level))
+            )
+        self.levels[-1] = level
+        needs = np.where(self.unstable(distances) | ~found, errors * (wrong if classify else 1), 0)
+        self._split(
+            rows,
+            needs * rows.weights,
+            np.where(found, nearest, winners),
+            found,
+            settings,
+            n_classes,
+            rng,
+        )
+        return imbalance
+
+    def _split(
+        self,
+        rows: Rows,
+        needs: Array,
+        cells: Array,
+        found: Array,
+        settings: Settings,
+        n_classes: int,
+        rng: np.random.Generator,
+    ) -> None:
+        """Split the cells of badly served rows, towards those rows."""
+        level, layout = self.levels[-1], settings.layout
+        budget = max(layout.stream_budget(len(self.levels) - 1, self.n_seen, n_classes), n_classes)
+        if rows.targets.ndim == 2 and isinstance(layout.budget, str):
+            budget = 1 + budget // 4
+        room = min(budget, int(S["grow"] * self.n_seen) // 4 + n_classes) - len(level)
+        self.stop_reason = "max_prototypes" if len(level) >= budget else "end_of_data"
+        if room <= 0 and rows.targets.ndim == 1 and len(level) >= budget:
+            counts = np.bincount(level.labels)
+            if settings.half_life is None:
+                # Prototypes change hands only for classes that came too late to get their share.
+                needs = needs * (counts[rows.targets] < len(level) / n_classes / 3)
+            room = min(1 + budget // 32, int(np.count_nonzero(needs)) // 4)
+        chosen = draw_by_need(needs, room, rng)
+        if len(chosen):
+            born, cells = rows.take(chosen), cells[chosen]
+            points = born.Z[:, :-1] + S["blend"] * found[chosen, None] * (
+                level.points[cells] - born.Z[:, :-1]
+            )
+            labels = born.targets if born.targets.ndim == 1 else level.labels[cells]
+            self._resize(
+                *with_births(
+                    level, cells, points, labels, self._parents(born, cells), S["m0"] * born.weights
+                )
+            )
+        if len(self.levels[-1]) > max(budget, len(level) if self.n_before else 0):
+            self._prune(
+                len(self.levels[-1]) - max(budget, len(level) if self.n_before else 0), len(chosen)
+            )
+
+    def _prune(self, count: int, n_born: int) -> None:
+        """Drop the idlest prototypes of the most crowded classes; never the last of a class or cell."""
+        level = self.levels[-1]
+        by_class, by_parent = np.bincount(level.labels), np.bincount(level.parents)
+        class_masses = np.bincount(level.labels, level.masses) + 1e-300
+        use = (level.masses + 1) / class_masses[level.labels] / by_class[level.labels]
+        kept = np.ones(len(level), bool)
+        for k in np.argsort(use, kind="stable"):
+            label, parent = level.labels[k], level.parents[k]
+            if by_class[label] > 1 and by_parent[parent] > 1:
+                kept[k], count = False, count - 1
+                by_class[label] -= 1
+                by_parent[parent] -= 1
+                if not count:
+                    break
+        self._resize(level.take(kept), np.flatnonzero(kept))
+
+    def _replay(self, imbalance: float, settings: Settings, rng: np.random.Generator) -> None:
+        """Tune on remembered rows: often while the level is young, or the stream is lopsided."""
+        assert self.tuner is not None
+        classify, age = self.levels[-1].models is None, self.n_seen - self.level_began
+        rate = max(S["replay"] * min(2, S["rn"] / (age + 1)), S["late"], 2 * imbalance) * min(
+            1, self.chunker.n_released / PERIOD
+        )
+        for _ in range(int(rate + rng.random())):
+            odds = (
+                np.clip(self.doubts[: len(self.reservoir)], S["hard"], 0.5)
+                if classify
+                else np.ones(len(self.reservoir))
+            )
+            chosen = draw_by_need(odds, PERIOD, rng)
+            rows = self._recall(chosen, settings)
+            self.levels[-1], self.doubts[chosen] = self.tuner.step(
+                self.levels[-1], rows, self._pace(settings), rng
+            )

@@ -1,0 +1,161 @@
+"""The coordinates that solvers work in, where neither the origin nor the units of X matter.
+
+A row becomes z = (x - centre) / unit, followed by a 1. For any Bregman divergence,
+
+    d(x, mu) = d(x, centre) - <(z, 1), affine(mu)>,
+
+so one matrix product compares rows with prototypes. Near the centre, d is |z - z'|^2.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from skgreedy._saving import record
+from skgreedy._typing import Array
+from skgreedy.annealing._divergences import Divergence, resolve
+from skgreedy.annealing._kernels import embed_rows
+
+# Coordinates are clipped here, so that their squares fit in the working precision.
+_LIMITS = {4: 1e12, 8: 1e100}
+
+
+@record
+@dataclass
+class Space:
+    """Coordinates for some columns of X, and the divergence as seen in them."""
+
+    divergence: str | Divergence
+    columns: Array
+    centre: Array
+    unit: Array
+    # A divergence of 1 here, in the user's own units. It has no meaning once columns are rescaled.
+    size: float
+    precision: str
+
+    @property
+    def euclidean(self) -> bool:
+        return self.divergence == "squared_euclidean"
+
+    def embed(self, X: Array, at_least: type | np.dtype = np.float32) -> Array:
+        """Return the rows of X as (z, 1)."""
+        Z = np.empty((len(X), len(self.columns) + 1), np.promote_types(self.precision, at_least))
+        first = self.columns[0]
+        if self.columns[-1] - first + 1 != len(self.columns):
+            X, first = X.take(self.columns, axis=1), 0
+        embed_rows(X, first, self.centre, 1 / self.unit, _LIMITS[Z.itemsize], Z)
+        return Z
+
+    def restore(self, points: Array) -> Array:
+        """Return points in the space of X, strictly inside the divergence's domain."""
+        values = self.centre + self.unit * points
+        if self.euclidean:
+            return values
+        measure = resolve(self.divergence)
+        # Data on a closed end, such as a count of 0, must not make other values infinitely far.
+        margin = 1e-6 if measure.closed else 1e-13
+        low, high = (
+            end + margin * (self.centre - end) if np.isfinite(end) else end
+            for end in measure.domain
+        )
+        return np.clip(values, low, high)
+
+    def locate(self, values: Array) -> Array:
+        """Undo `restore`."""
+        return ((values - self.centre) / self.unit).astype(self.precision)
+
+    def _column_weights(self) -> Array:
+        return 2 / (resolve(self.divergence).curvature(self.centre) * self.unit**2)
+
+    def affine_terms(self, points: Array) -> tuple[Array, Array]:
+        """Return the slopes of `affine`, and each column's term of its constant."""
+        measure, values = resolve(self.divergence), self.restore(points)
+        weights = self._column_weights()
+        slopes = (measure.gradient(values) - measure.gradient(self.centre)) * (weights * self.unit)
+        return slopes, -measure(self.centre, values) * weights
+
+    def affine(self, points: Array, metric: Array | None = None, factor: float = 1.0) -> Array:
+        """Return one line a point, whose product with (z, 1) is d(x, centre) - d(x, point).
+
+        `metric` is a weight for each column or, for squared Euclidean alone, a matrix. `factor`
+        multiplies the result.
+        """
+        lines = np.empty((len(points), points.shape[1] + 1), points.dtype)
+        if self.euclidean:
+            if metric is None:
+                stretched = points
+            else:
+                stretched = points @ metric if metric.ndim == 2 else points * metric
+            np.multiply(stretched, 2 * factor, out=lines[:, :-1])
+            lines[:, -1] = -factor * np.einsum("ij,ij->i", stretched, points)
+        else:
+            slopes, constants = self.affine_terms(points)
+            weights = factor if metric is None else factor * metric
+            lines[:, :-1], lines[:, -1] = slopes * weights, (constants * weights).sum(axis=1)
+        return lines
+
+    def from_centre(self, points: Array) -> Array:
+        """Return d(point, centre)."""
+        if self.euclidean:
+            return np.einsum("ij,ij->i", points, points)
+        return resolve(self.divergence)(self.restore(points), self.centre) @ self._column_weights()
+
+    def pairwise(self, points: Array) -> Array:
+        """Return d(points[i], points[j])."""
+        lines = self.affine(points)
+        gaps = self.from_centre(points)[:, None] - lines[:, -1]
+        gaps -= points @ lines[:, :-1].T
+        return gaps
+
+    def between(self, points: Array, others: Array) -> Array:
+        """Return d(points[i], others[i]), free of the cancellation that products suffer."""
+        if self.euclidean:
+            return self.from_centre(points - others)
+        terms = resolve(self.divergence)(self.restore(points), self.restore(others))
+        return np.maximum(terms @ self._column_weights(), 0)
+
+    def stiffness(self, points: Array) -> Array | float:
+        """Return half the Hessian's diagonal at each point: 1 at the centre."""
+        if self.euclidean:
+            return 1.0
+        measure = resolve(self.divergence)
+        return measure.curvature(self.restore(points)) / measure.curvature(self.centre)
+
+    def moved(self, points: Array, steps: Array) -> Array:
+        """Return points + steps, going at most half way to an end of the domain."""
+        if self.euclidean:
+            return points + steps
+        low, high = (self.locate(np.array(end)) for end in resolve(self.divergence).domain)
+        return np.clip(points + steps, (points + low) / 2, (points + high) / 2)
+
+
+def fit_space(
+    divergence: str | Divergence, X: Array, weights: Array, columns: Array | None = None
+) -> Space:
+    """Return coordinates that keep the proportions of the columns. X may be a sample."""
+    columns = np.arange(X.shape[1]) if columns is None else columns
+    values, measure = X[:, columns].astype(np.float64), resolve(divergence)
+    euclidean = divergence == "squared_euclidean"
+    if euclidean:
+        # A median, since a far row would drag a mean away and cost the others their precision.
+        some = np.sort(values[:: 1 + len(values) // 128], axis=0)
+        centre = some[len(some) // 2]
+        terms = (values - centre) ** 2
+    else:
+        centre = _inside(measure, np.average(values, axis=0, weights=weights))
+        terms = measure(values, centre)
+    distances = terms.sum(axis=1)
+    distances = distances[distances > 0]
+    size = float(np.median(distances)) if len(distances) else float(centre @ centre) or 1.0
+    unit = np.sqrt(2 * size / measure.curvature(centre))
+    return Space(divergence, columns, centre, unit, size, "float32" if euclidean else "float64")
+
+
+def _inside(measure: Divergence, means: Array) -> Array:
+    """Move the means of columns that lie wholly on an end of the domain a little way in."""
+    low, high = measure.domain
+    on_end = (means <= low) | (means >= high)
+    anchor = means[~on_end].mean() if not on_end.all() else np.clip(0, low + 1, high - 1)
+    if not low < anchor < high:
+        anchor = (low + high) / 2
+    return np.where(on_end, means + 1e-3 * (anchor - means), means)

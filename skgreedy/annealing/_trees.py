@@ -1,0 +1,355 @@
+"""The tree classifier and the tree-structured vector quantiser."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from scipy.sparse import csr_matrix
+
+from skgreedy._base import all_or_nothing
+from skgreedy._saving import public
+from skgreedy._typing import Array, Data, Seed
+from skgreedy._validation import AUTO, NONE, Rule, draw_seed, integer
+from skgreedy.annealing._batch import Log
+from skgreedy.annealing._codebook import Codebook
+from skgreedy.annealing._divergences import Divergence
+from skgreedy.annealing._estimator import AnnealingModel
+from skgreedy.annealing._labelled import PrototypeClassifier, held_out_splits
+from skgreedy.annealing._layout import Layout, fixed_depth, level_columns
+from skgreedy.annealing._online_supervised import SupervisedStream
+from skgreedy.annealing._scales import Spaces
+from skgreedy.annealing._tree_solver import TreeSolver
+from skgreedy.annealing._unlabelled import PrototypeClusterer
+
+_LIST = Rule(
+    "a list with one entry a level",
+    lambda v: isinstance(v, list | tuple | np.ndarray) and len(v) > 0,
+)
+_BUDGETS = Rule(
+    "a list of one integer a level, none below the one before",
+    lambda v: _LIST.accepts(v) and all(map(integer(1).accepts, v)) and list(v) == sorted(v),
+)
+
+
+class _Tree(AnnealingModel):
+    _rules: ClassVar[dict[str, Rule]] = {
+        "max_depth": AUTO | integer(1),
+        "resolutions": NONE | _LIST,
+        "beam_width": AUTO | integer(1),
+    }
+    max_depth: int | str
+    resolutions: Sequence[Any] | None
+    beam_width: int | str
+
+    def _tree_layout(self, name: str, auto_beam: int) -> Layout:
+        budget, columns = getattr(self, name), None
+        depth = fixed_depth(self.max_depth, resolutions=self.resolutions, **{name: budget})
+        if self.resolutions is not None:
+            names = getattr(self, "feature_names_in_", None)
+            columns = level_columns(self.resolutions, self.n_features_in_, names)
+        max_depth = 64 if isinstance(self.max_depth, str) else int(self.max_depth)
+        beam = auto_beam if isinstance(self.beam_width, str) else int(self.beam_width)
+        return Layout(
+            budget, self.n_features_in_, depth, max_depth, columns, beam, name == "n_clusters"
+        )
+
+    def _staged_levels(self) -> Iterator[list[Codebook]]:
+        return (self._levels_[:depth] for depth in range(1, self.n_levels_ + 1))
+
+    @property
+    def n_levels_(self) -> int:
+        return len(self._levels)
+
+    @property
+    def prototype_levels_(self) -> Array:
+        return np.repeat(np.arange(self.n_levels_), [len(level) for level in self._levels])
+
+    @property
+    def prototype_parents_(self) -> Array:
+        firsts = np.cumsum([-1, 1] + [len(level) for level in self._levels])
+        return np.concatenate(
+            [level.parents + first for level, first in zip(self._levels, firsts, strict=False)]
+        )
+
+    def _summed_upwards(self, values: Array) -> Array:
+        sums = [values]
+        for level in self._levels[:0:-1]:
+            sums.append(np.bincount(level.parents, sums[-1]))
+        return np.concatenate(sums[::-1])
+
+    @property
+    def cell_weights_(self) -> Array:
+        return self._summed_upwards(self._levels[-1].masses)
+
+    @property
+    def cell_errors_(self) -> Array:
+        errors = self._summed_upwards(self._levels[-1].errors) * self._error_unit(self._levels[-1])
+        return errors / np.maximum(self.cell_weights_, 1e-300)
+
+    def decision_path(self, X: Data) -> csr_matrix:
+        """Return, for each row, the leaf that wins it and that leaf's ancestors.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_rows, n_features)
+
+        Returns
+        -------
+        sparse matrix of shape (n_rows, n_prototypes)
+            1 for each node on the path.
+        """
+        path, parents = [self.apply(X)], self.prototype_parents_
+        while len(path) < self.n_levels_:
+            path.insert(0, parents[path[0]])
+        nodes = np.column_stack(path).ravel()
+        starts = np.arange(0, len(nodes) + 1, len(path))
+        return csr_matrix((np.ones(len(nodes), int), nodes, starts), (len(path[0]), len(parents)))
+
+
+@public
+class TreeODAClassifier(PrototypeClassifier, _Tree):
+    """Classify by a tree of annealed prototypes, whose levels may see finer and finer columns.
+
+    Each impure cell of one level is annealed on its own rows to make the next level, and the
+    budget goes where the error is. A row descends through the best few cells of each level.
+    ``beam_width=1, fine_tune=False, scale=None`` is the algorithm of Mavridis & Baras.
+
+    Parameters
+    ----------
+    max_prototypes : int, list of int, "auto" or None, default="auto"
+        The total over all levels, or one budget a level. "auto" sets the total from the size of
+        X. None grows the tree until every cell is pure.
+    max_depth : int or "auto", default="auto"
+        The most levels. "auto" gives a node about a dozen children.
+    resolutions : list, optional
+        The columns that each level sees: an int (the first k), a float (that share of them), a
+        slice, or a regular expression to search column names for. None shows all to every level.
+    beam_width : int or "auto", default="auto"
+        How many cells of each level a row descends into. 1 is the paper's single path.
+    scale : "auto" or None, default="auto"
+        "auto" learns how much each column counts, so that units do not matter. None takes the
+        columns as they are.
+    fine_tune : bool, default=True
+        After annealing, move the prototypes to minimise the log loss (soft LVQ).
+    class_weight : dict or "balanced", optional
+        A weight for the rows of each class.
+    divergence : {"squared_euclidean", "kl", "itakura_saito"} or Divergence
+        How a row is compared with a prototype.
+    cooling : float, default=0.8
+        The factor by which the temperature falls at each step.
+    min_temperature : float, default=1e-9
+        The lowest temperature, relative to the first critical one.
+    half_life : float, optional
+        In `partial_fit`, the number of rows after which a row counts half. None never forgets.
+    cv : int, splitter or list of splits, optional
+        Which rows to hold out while fine-tuning; the first split is used. By default a random
+        part is, so set this for time-ordered rows. Grouped rows need only `groups`.
+    warm_start : bool, default=False
+        Have `fit` spend a larger budget on the worst cells of the present tree.
+    n_jobs : int, optional
+        Threads for growing sibling nodes and for predicting. The model does not depend on it.
+    random_state : int or RandomState, optional
+    verbose : bool, default=False
+        Show progress bars.
+
+    Attributes
+    ----------
+    prototypes_ : ndarray of shape (n_prototypes, n_features)
+        The nodes, level after level. Columns that a level does not see are NaN.
+    n_prototypes_ : int
+        The count over all levels. A cell that has stopped has one child, so it counts at each.
+    n_levels_ : int
+    prototype_levels_, prototype_parents_ : ndarray of shape (n_prototypes,)
+        Each node's level, from 0, and its parent, which is -1 on level 0.
+    cell_weights_, cell_errors_ : ndarray of shape (n_prototypes,)
+        The training rows that end below each node, counted in units of the mean sample weight,
+        and the tree's mean error (or distortion) on them.
+    classes_, prototype_labels_, temperature_, history_
+        As in :class:`ODAClassifier`. Below the root, `history_` has one entry a level.
+    stop_reason_ : str
+        "max_prototypes", "max_depth", "no_error", "no_gain" or "end_of_data".
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_digits
+    >>> from skgreedy import TreeODAClassifier
+    >>> X, y = load_digits(return_X_y=True)
+    >>> tree = TreeODAClassifier([10, 60], resolutions=[0.5, 1.0], random_state=0)
+    >>> coarse, fine = tree.fit(X[::2], y[::2]).staged_predict(X[1::2])
+    >>> bool((coarse == y[1::2]).mean() < 0.9 < (fine == y[1::2]).mean())
+    True
+    """
+
+    _rules: ClassVar[dict[str, Rule]] = {"max_prototypes": AUTO | NONE | integer(1) | _BUDGETS}
+
+    def __init__(
+        self,
+        max_prototypes: int | Sequence[int] | str | None = "auto",
+        *,
+        max_depth: int | str = "auto",
+        resolutions: Sequence[Any] | None = None,
+        beam_width: int | str = "auto",
+        scale: str | None = "auto",
+        fine_tune: bool = True,
+        class_weight: Any = None,
+        divergence: str | Divergence = "squared_euclidean",
+        cooling: float = 0.8,
+        min_temperature: float = 1e-9,
+        half_life: float | None = None,
+        cv: Any = None,
+        warm_start: bool = False,
+        n_jobs: int | None = None,
+        random_state: Seed = None,
+        verbose: bool = False,
+    ) -> None:
+        self.max_prototypes = max_prototypes
+        self.max_depth = max_depth
+        self.resolutions = resolutions
+        self.beam_width = beam_width
+        self.scale = scale
+        self.fine_tune = fine_tune
+        self.class_weight = class_weight
+        self.divergence = divergence
+        self.cooling = cooling
+        self.min_temperature = min_temperature
+        self.half_life = half_life
+        self.cv = cv
+        self.warm_start = warm_start
+        self.n_jobs = n_jobs
+        self.random_state = random_state
+        self.verbose = verbose
+
+    def _layout(self) -> Layout:
+        return self._tree_layout("max_prototypes", auto_beam=12)
+
+    def _new_stream(self, seed: int) -> SupervisedStream:
+        return SupervisedStream(seed)
+
+    @all_or_nothing
+    def fit(self, X: Data, y: Data, sample_weight: Data = None, groups: Data = None) -> Self:
+        """Grow the tree, fine-tuning each level as a whole.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_rows, n_features)
+        y : array-like of shape (n_rows,)
+        sample_weight : array-like of shape (n_rows,), optional
+        groups : array-like of shape (n_rows,), optional
+            Rows of one group are held out together.
+
+        Returns
+        -------
+        self
+        """
+        X, y, weights, levels = self._begin_fit(X, y, sample_weight)
+        seed, layout = draw_seed(self.random_state), self._layout()
+        splits = held_out_splits(self.cv, X, y, groups, weights, np.random.default_rng(seed))
+        weights, X, y = self._weighted(weights, X, y)
+        relative = weights / weights.mean()
+        spaces = Spaces(self.divergence, X, y if self.scale else None, relative, layout, seed)
+        solver = TreeSolver(spaces, y, self._schedule(), self.n_jobs, levels)
+        solver.grow_classifier(self.fine_tune, splits[0] if splits and self.fine_tune else None)
+        return self._store(solver.levels, solver.logs, weights, layout.beam_width)
+
+
+@public
+class TreeODAClusterer(PrototypeClusterer, _Tree):
+    """A tree-structured vector quantiser: many clusters, found and searched quickly.
+
+    The leaves are the clusters. Each cell of one level is annealed on its own rows to make the
+    next level, and the budget goes where the distortion is.
+
+    Parameters
+    ----------
+    n_clusters : int, list of int or "auto", default="auto"
+        The number of leaves, or the size of each level. With "auto", each cell chooses its own
+        number of children as :class:`ODAClusterer` does, until none splits.
+    max_depth : int or "auto", default="auto"
+        The most levels. "auto" gives a node about a dozen children.
+    resolutions : list, optional
+        The columns that each level sees: an int (the first k), a float (that share of them), a
+        slice, or a regular expression to search column names for. None shows all to every level.
+    beam_width : int or "auto", default="auto"
+        How many cells of each level a row descends into. 1 is the paper's single path.
+    divergence : {"squared_euclidean", "kl", "itakura_saito"} or Divergence
+        How a row is compared with a prototype.
+    cooling : float, default=0.8
+        The factor by which the temperature falls at each step.
+    min_temperature : float, default=1e-9
+        The lowest temperature, relative to the first critical one.
+    half_life : float, optional
+        In `partial_fit`, the number of rows after which a row counts half. None never forgets.
+    warm_start : bool, default=False
+        Have `fit` spend a larger budget on the worst cells of the present tree.
+    n_jobs : int, optional
+        Threads for growing sibling nodes and for predicting. The model does not depend on it.
+    random_state : int or RandomState, optional
+    verbose : bool, default=False
+        Show progress bars.
+
+    Attributes
+    ----------
+    prototypes_ : ndarray of shape (n_prototypes, n_features)
+        The nodes, level after level. Columns that a level does not see are NaN.
+    n_prototypes_ : int
+        The count over all levels. A cell that has stopped has one child, so it counts at each.
+    n_levels_ : int
+    prototype_levels_, prototype_parents_ : ndarray of shape (n_prototypes,)
+        Each node's level, from 0, and its parent, which is -1 on level 0.
+    cell_weights_, cell_errors_ : ndarray of shape (n_prototypes,)
+        The training rows that end below each node, counted in units of the mean sample weight,
+        and the tree's mean error (or distortion) on them.
+    cluster_centers_, n_clusters_, labels_, inertia_, temperature_, history_, stop_reason_
+        As in :class:`ODAClusterer`, for the leaves and on the columns of the last level.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_digits
+    >>> from skgreedy import TreeODAClusterer
+    >>> tree = TreeODAClusterer(100, random_state=0).fit(load_digits().data)
+    >>> tree.n_clusters_, tree.n_levels_
+    (100, 2)
+    """
+
+    _rules: ClassVar[dict[str, Rule]] = {"n_clusters": AUTO | integer(1) | _BUDGETS}
+
+    def __init__(
+        self,
+        n_clusters: Any = "auto",
+        *,
+        max_depth: int | str = "auto",
+        resolutions: Sequence[Any] | None = None,
+        beam_width: int | str = "auto",
+        divergence: str | Divergence = "squared_euclidean",
+        cooling: float = 0.8,
+        min_temperature: float = 1e-9,
+        half_life: float | None = None,
+        warm_start: bool = False,
+        n_jobs: int | None = None,
+        random_state: Seed = None,
+        verbose: bool = False,
+    ) -> None:
+        self.n_clusters = n_clusters
+        self.max_depth = max_depth
+        self.resolutions = resolutions
+        self.beam_width = beam_width
+        self.divergence = divergence
+        self.cooling = cooling
+        self.min_temperature = min_temperature
+        self.half_life = half_life
+        self.warm_start = warm_start
+        self.n_jobs = n_jobs
+        self.random_state = random_state
+        self.verbose = verbose
+
+    def _layout(self) -> Layout:
+        return self._tree_layout("n_clusters", auto_beam=3)
+
+    def _grow(
+        self, X: Array, weights: Array, spaces: Spaces, levels: list[Codebook], seed: int
+    ) -> tuple[list[Codebook], list[Log]]:
+        solver = TreeSolver(
+            spaces, np.zeros(len(X), np.int32), self._schedule(), self.n_jobs, levels
+        )
+        solver.grow_quantiser()
+        return solver.levels, solver.logs

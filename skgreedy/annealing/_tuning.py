@@ -1,0 +1,135 @@
+"""One step of fine-tuning: Adam on the class posterior (soft LVQ), or on blended local models."""
+
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from skgreedy._saving import record
+from skgreedy._typing import Array
+from skgreedy.annealing import _kernels as kernels
+from skgreedy.annealing._codebook import Codebook, Rows, Scores
+from skgreedy.annealing._scales import WIDE
+
+H = dict(models=0.05, drop=0.2, heat=0.35, steps=12, aim=1.2, mb=256, impf=0.02)
+_PER_PROTOTYPE = ("points", "bias", "models")
+
+
+def with_metric(codebook: Codebook, wanted: bool) -> Codebook:
+    """Give a codebook a metric to learn, unless it has too many columns for that to be safe."""
+    width, dtype = codebook.points.shape[1], codebook.points.dtype
+    if not wanted or width > WIDE or codebook.log_weights is not None:
+        return codebook
+    mixing = np.eye(width, dtype=dtype) if codebook.space.euclidean else None
+    return replace(codebook, log_weights=np.zeros(width, dtype), mixing=mixing)
+
+
+def _metric_slopes(codebook: Codebook, sums: Array, pulls: Array) -> dict[str, Array]:
+    """Return the gradient for the metric. The rows' own terms cancel, as each row sums to 0."""
+    stretch, points = codebook.stretch(), codebook.points
+    if stretch is None:
+        return {}
+    if codebook.mixing is None:
+        slopes, constants = codebook.space.affine_terms(points)
+        by_weight = (slopes * sums[:, :-1] + constants * sums[:, -1:]).sum(axis=0)
+        return {"log_weights": by_weight * stretch**2 / codebook.temperature}
+    assert codebook.log_weights is not None
+    by_metric = points.T @ (sums[:, :-1] + pulls)
+    by_stretch = (by_metric + by_metric.T) @ stretch / codebook.temperature
+    by_mixing = np.exp(codebook.log_weights / 2)[:, None] * by_stretch
+    return {"mixing": by_mixing, "log_weights": (by_stretch * stretch).sum(axis=1) / 2}
+
+
+@record
+@dataclass
+class Tuner:
+    """Adam's memory, and the size of its steps."""
+
+    # A typical distance, along one column, from a row to its prototype.
+    radius: float
+    # The share of prototypes hidden at each step, so that none relies on its neighbours.
+    dropout: float = 0.0
+    # For regression: the size of the residuals that local models have to explain.
+    residual: float = 1.0
+    n_steps: int = 0
+    moments: dict[str, Array] = field(default_factory=dict)
+
+    def take(self, chosen: Array) -> None:
+        """Follow a change in the prototypes: new prototype i continues old prototype chosen[i]."""
+        for name in self.moments.keys() & _PER_PROTOTYPE:
+            self.moments[name] = self.moments[name].take(chosen, axis=1)
+
+    def step(
+        self,
+        codebook: Codebook,
+        rows: Rows,
+        pace: float,
+        rng: np.random.Generator,
+        scores: Scores | None = None,
+    ) -> tuple[Codebook, Array]:
+        """Return the codebook after one step on `rows`, and each row's error before it."""
+        if scores is None:
+            lines = codebook.new_lines(rows.Z.dtype)
+            lines[rng.random(len(lines)) < self.dropout, -1] = kernels.ABSENT
+            scores = codebook.score(rows.Z, rows.beam, lines)
+        weights = (rows.weights / rows.weights.mean()).astype(rows.Z.dtype)
+        slopes: dict[str, Array] = {}
+        if codebook.models is None:
+            own = scores.per_candidate(codebook.labels) == rows.targets
+            errors = kernels.contrast(scores.values, own, weights)
+        else:
+            errors, slopes["models"] = self._regress(codebook, scores, rows, weights)
+        sums = scores.sum_rows(rows.Z, len(codebook))
+        pulls = codebook.points * -sums[:, -1:]
+        pulls += sums[:, :-1]
+        slopes |= _metric_slopes(codebook, sums, pulls)
+        slopes["bias"] = sums[:, -1]
+        slopes["points"] = pulls if codebook.mixing is None else pulls @ codebook.metric
+        return self._move(codebook, slopes, pace), errors
+
+    @staticmethod
+    def _regress(
+        codebook: Codebook, scores: Scores, rows: Rows, weights: Array
+    ) -> tuple[Array, Array]:
+        """Turn scores into the slope of minus the squared error; return errors, models' slope."""
+        shares, values = scores.associate(), codebook.local_values(rows.Z)
+        blended = np.einsum("kb,kmb->mb", shares, values)
+        residuals = rows.targets.T.astype(shares.dtype) - blended
+        pulls = residuals * weights
+        by_models = (shares[:, None] * pulls).reshape(-1, len(rows.Z)) @ rows.Z
+        values -= blended
+        shares *= np.einsum("kmb,mb->kb", values, pulls)
+        return (residuals**2).sum(axis=0), by_models.reshape(len(codebook), len(pulls), -1)
+
+    def _move(self, codebook: Codebook, slopes: dict[str, Array], pace: float) -> Codebook:
+        self.n_steps += 1
+        width = codebook.points.shape[1]
+        rates = {
+            "points": self.radius * (0.08 if width > WIDE else 0.15),
+            "bias": 0.02,
+            "log_weights": 0.015,
+            "mixing": 0.01 / np.sqrt(width),
+            "models": H["models"] * self.residual,
+        }
+        pace *= min(1, self.n_steps / 10)
+        forget, moved = max(0.01, 1 / self.n_steps), {}
+        for name, slope in slopes.items():
+            value = getattr(codebook, name)
+            step = np.ascontiguousarray(slope, dtype=value.dtype)
+            if name not in self.moments:
+                self.moments[name] = np.zeros((2, *value.shape), value.dtype)
+            mean, square = (moment.ravel() for moment in self.moments[name])
+            # Adam alone would move rarely seen columns and prototypes as far as busy ones.
+            some = square[:: 1 + 14 * (len(square) // 16384)]
+            floor = (1 if width > WIDE else 0.1) * float(np.sqrt(some.sum() / len(some))) + 1e-9
+            kernels.adam_step(step.ravel(), mean, square, pace * rates[name], forget, floor)
+            if name == "points" and not codebook.space.euclidean:
+                step /= np.sqrt(codebook.space.stiffness(value))
+                moved[name] = codebook.space.moved(value, step)
+            else:
+                moved[name] = np.add(step, value, out=step)
+        # A metric that grew as a whole would lower the temperature, and so overfit.
+        if "log_weights" in moved and codebook.models is None:
+            moved["log_weights"] -= moved["log_weights"].sum() / width
+        if "mixing" in moved:
+            moved["mixing"] *= float(np.sqrt(width) / np.linalg.norm(moved["mixing"]))
+        return replace(codebook, **moved)
