@@ -44,7 +44,7 @@ class Model(BaseEstimator):
     _rules: ClassVar[dict[str, Rule]] = {}
 
     def _check_parameters(self) -> None:
-        for name, rule in _rules_of(type(self)).items():
+        for name, rule in _rules_of(cast(type, type(self))).items():
             if name in self.__dict__:
                 rule.check(name, self.__dict__[name])
 

@@ -32,6 +32,18 @@ class Scores(NamedTuple):
         best = kernels.best_of(self.values)[0]
         return self.prototypes[best, np.arange(len(best))] if self.prototypes.size else best
 
+    def of_class(
+        self, labels: Array, targets: Array, rows: Array | slice = slice(None)
+    ) -> "Scores":
+        """Return the scores of these rows, with the candidates of other classes absent."""
+        part = Scores(
+            self.values[:, rows], self.prototypes[:, rows] if self.prototypes.size else _ALL
+        )
+        own = part.per_candidate(labels) == targets[rows]
+        return part._replace(
+            values=np.ascontiguousarray(np.where(own, part.values, kernels.ABSENT))
+        )
+
     def best(self, count: int) -> Array:
         """Return each row's `count` best prototypes, padded with -1. This spoils `values`."""
         beam = np.empty((min(count, len(self.values)), self.values.shape[1]), np.int32)
@@ -175,7 +187,7 @@ class Codebook:
         return np.concatenate([self.score(Z[b], beam_of(beam, b)).winners() for b in blocks])
 
     def posterior(self, scores: Scores, n_classes: int, doubt: float = DOUBT) -> Array:
-        """Return the association summed by class, of shape (rows, classes). This spoils `scores`."""
+        """Return the association summed by class, as (rows, classes). This spoils `scores`."""
         sums = np.zeros((n_classes, scores.values.shape[1]), scores.values.dtype)
         shares = scores.associate()
         kernels.pool_by_label(shares, scores.prototypes, self.labels, not self.nearest_only, sums)

@@ -31,6 +31,7 @@ class Node:
     # For classifiers: the classes that get prototypes here, and whether those will be tuned.
     classes: Array | None = None
     tuned: bool = False
+    appetite: float = 0.0
 
 
 def _mean_of(node: Node, rows: Rows, label: int) -> tuple[Codebook, Log]:
@@ -48,7 +49,7 @@ def _classify_node(node: Node) -> tuple[Codebook, Log]:
         budget = node.budget or (len(among) if len(among) <= 256 else BRANCHING)
         sample = draw_for_annealing(rows, among, budget, rng)
         codebook, log = anneal_classes(
-            node.space, sample, budget, node.schedule, rng, node.start, 0.05 * node.tuned
+            node.space, sample, budget, node.schedule, rng, node.start, node.appetite
         )
         if node.tuned or node.budget is None or node.seed[1] == 0:
             return codebook, log
@@ -142,7 +143,7 @@ class LevelGrower:
         return np.array([np.bincount(targets[r], weights[r], n_classes) for r in self.cell_rows])
 
     def classify(
-        self, budget: int | None, tuned: bool, errors: Array | None = None
+        self, budget: int | None, tuned: bool, appetite: float, errors: Array | None = None
     ) -> tuple[Codebook, list[Log]]:
         """Share `budget` among the cells by their error, and anneal them. Pure cells stay whole."""
         table = self.class_table()
@@ -160,11 +161,13 @@ class LevelGrower:
             sizes = np.array([len(rows) for rows in self.cell_rows])
             ceilings = np.where(impurity > 0, np.maximum(sizes // 2, (table > 0).sum(axis=1)), 1)
             needs = impurity if errors is None else errors + 0.1 * impurity
-            counts = apportion(budget, needs ** G["power"], floors, ceilings).tolist()
+            counts = apportion(budget, np.sqrt(needs), floors, ceilings).tolist()
         extras = []
         for weights, order, count in zip(table, np.argsort(-rank, axis=1), counts, strict=True):
             classes = order[: np.count_nonzero(weights)][:count]
-            extras.append({"budget": count, "classes": classes, "tuned": tuned})
+            extras.append(
+                {"budget": count, "classes": classes, "tuned": tuned, "appetite": appetite}
+            )
         return self._run(_classify_node, extras)
 
     def cluster(self, budget: int | None) -> tuple[Codebook, list[Log]]:
@@ -182,6 +185,3 @@ class LevelGrower:
             sizes = np.array([len(rows) for rows in self.cell_rows])
             counts = apportion(budget, needs.clip(0) ** 0.8, self._floors(), sizes).tolist()
         return self._run(_cluster_node, [{"budget": count} for count in counts])
-
-
-G = dict(power=0.75)

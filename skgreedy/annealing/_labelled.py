@@ -132,7 +132,7 @@ class PrototypeClassifier(ClassifierMixin, AnnealingModel):
             self.classes_ = unique_labels(*offered)
         elif not all(_all_among(labels, known) for labels in offered):
             self.classes_ = unique_labels(known, *offered)
-        codes = np.searchsorted(self.classes_, y).astype(np.int32)
+        codes: Array = np.searchsorted(self.classes_, np.asarray(y)).astype(np.int32)
         if self.class_weight is not None:
             weights, X, codes = self._weighted(self._weigh_classes(weights, codes), X, codes)
         if known is not None and len(known) < len(self.classes_):

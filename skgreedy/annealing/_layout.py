@@ -3,6 +3,7 @@
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from numbers import Integral, Real
 from typing import Any
 
@@ -11,9 +12,10 @@ import numpy as np
 from skgreedy._typing import Array
 
 # Children a node, where the budget leaves the depth open.
-BRANCHING = 12
+BRANCHING = 24
 # The length of stream for which the upper levels of a tree are sized.
 _TYPICAL_STREAM = 30_000
+_LISTS = (list, tuple, np.ndarray)
 
 
 def auto_budget(n_rows: float, width: int, n_classes: int) -> int:
@@ -65,11 +67,7 @@ def level_columns(resolutions: Sequence[Any], n_columns: int, names: Array | Non
 
 def fixed_depth(max_depth: int | str, **per_level: Any) -> int | None:
     """Return the depth that the lists among `per_level` agree on, or None if there are none."""
-    depths = {
-        name: len(value)
-        for name, value in per_level.items()
-        if np.iterable(value) and not isinstance(value, str)
-    }
+    depths = {name: len(value) for name, value in per_level.items() if isinstance(value, _LISTS)}
     if depths and not isinstance(max_depth, str):
         depths["max_depth"] = max_depth
     if len(set(depths.values())) > 1:
@@ -85,15 +83,19 @@ def natural_depth(n_leaves: float, least: int) -> int:
     )
 
 
+@lru_cache(256)
 def level_sizes(n_leaves: int, depth: int, least: int) -> list[int]:
     """Return sizes that grow by one factor, from `least` or more to `n_leaves`."""
     root = min(n_leaves, max(least, n_leaves ** (1 / depth)))
     return [round(size) for size in np.geomspace(n_leaves, root, depth)[::-1]]
 
 
+@lru_cache(256)
 def share_total(total: int, depth: int, least: int) -> list[int]:
     """Return the largest such sizes that add up to `total` at most."""
     depth = max(1, min(depth, total // least))
+    if depth == 1:
+        return [total]
     low, high = least, total
     while low < high:
         middle = (low + high + 1) // 2
@@ -136,7 +138,7 @@ class Layout:
 
     @property
     def by_level(self) -> bool:
-        return isinstance(self.budget, list | tuple | np.ndarray)
+        return isinstance(self.budget, _LISTS)
 
     def columns_at(self, depth: int) -> Array | None:
         return None if self.columns is None else self.columns[depth]

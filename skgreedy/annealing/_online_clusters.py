@@ -179,7 +179,7 @@ class ClusterStream(Stream):
         )
 
     def _publish(self, size: int | None, afresh: bool, rng: np.random.Generator) -> None:
-        """Group the fine cells into clusters, each with the label of the cluster that it continues."""
+        """Group the fine cells into clusters, each labelled as the one that it continues."""
         fine, old = self.levels[0], self.clusters
         Z, weights = (
             np.column_stack([fine.points, np.ones(len(fine))]).astype(fine.points.dtype),

@@ -7,7 +7,6 @@ import numpy as np
 from skgreedy._saving import record
 from skgreedy._typing import Array
 from skgreedy.annealing._codebook import Codebook, Rows, Scores, route_all
-from skgreedy.annealing._kernels import ABSENT
 from skgreedy.annealing._online import PERIOD, Settings, Stream, absorb, first_children, with_births
 from skgreedy.annealing._partition import draw_by_need
 from skgreedy.annealing._scales import WIDE, choose_space
@@ -15,21 +14,6 @@ from skgreedy.annealing._space import Space
 from skgreedy.annealing._supervised import linear_fit, output_scales, with_models
 from skgreedy.annealing._training import best_sharpness, calibrated, prepare
 from skgreedy.annealing._tuning import Tuner, with_metric
-
-S = dict(
-    pace=2.0,
-    n0=4000,
-    blend=0.5,
-    m0=1.0,
-    replay=1.0,
-    rn=8192,
-    grow=1.0,
-    hard=0.05,
-    drop=1,
-    mem=1.0,
-    late=0.5,
-    rpace=1,
-)
 
 
 @record
@@ -73,9 +57,9 @@ class SupervisedStream(Stream):
             self._deepen(settings, rng)
         rows = self._rows(X, y, weights, settings)
         self._admit(rows)
-        imbalance = self._learn(rows, settings, n_classes, rng)
+        lopsided = self._learn(rows, settings, n_classes, rng)
         if self.tuner is not None and len(self.reservoir) >= 32:
-            self._replay(imbalance, settings, rng)
+            self._replay(lopsided, settings, rng)
 
     def _needs_new_scales(self) -> bool:
         """Scales are chosen a few times early on, and later if the stream shows something new."""
@@ -124,7 +108,8 @@ class SupervisedStream(Stream):
             ready, self.tuner = prepare(
                 with_metric(level, settings.rescale and not keep_temperature), sample
             )
-            self.tuner.dropout *= S["drop"]
+            # One pass is too short for dropout, or for a hot start, to pay.
+            self.tuner.dropout, ready = 0.0, ready.sharpened(1 if ready.models is None else 3)
             self.levels[-1] = (
                 replace(ready, temperature=level.temperature) if keep_temperature else ready
             )
@@ -180,85 +165,71 @@ class SupervisedStream(Stream):
 
     def published(self, settings: Settings) -> list[Codebook]:
         """Return the levels to predict with. A class whose rows still wait is in them too."""
-        if not self.chunker.waiting:
-            return list(self.levels)
-        X, y, weights = (
-            np.concatenate(column) for column in zip(*self.chunker.waiting, strict=True)
+        last = self.levels[-1]
+        if self.chunker.waiting and last.models is None:
+            X, y, weights = map(np.concatenate, zip(*self.chunker.waiting, strict=True))
+            last = (self._with_new_classes(self._rows(X, y, weights, settings)) or (last,))[0]
+        return [*self.levels[:-1], last.sharpened(self._warmth)]
+
+    @property
+    def _wide(self) -> bool:
+        return self.levels[-1].points.shape[1] > WIDE
+
+    @property
+    def _warmth(self) -> float:
+        """How much hotter than its calibrated temperature the level learns, for wider margins."""
+        return (
+            1.4 if self._wide and self.tuner is not None and self.levels[-1].models is None else 1.0
         )
-        if (
-            not self.levels
-            or (grown := self._with_new_classes(self._rows(X, y, weights, settings))) is None
-        ):
-            return list(self.levels)
-        return [*self.levels[:-1], grown[0]]
 
     def _pace(self, settings: Settings) -> float:
         age = min(self.n_seen - self.level_began, 2 * (settings.half_life or np.inf))
-        return S["pace"] / np.sqrt(1 + age / S["n0"]) * (0.3 if self.n_before else 1)
+        first, steady_rows = (3.0, 8000) if self._wide else (1.6, 4000)
+        # After `fit`, the reservoir lacks the old rows, which bold steps would forget.
+        cautious = self.n_before and settings.half_life is None
+        return first / np.sqrt(1 + age / steady_rows) * (0.25 if cautious else 1)
 
     def _learn(
         self, rows: Rows, settings: Settings, n_classes: int, rng: np.random.Generator
     ) -> float:
-        """Absorb, tune on and split for one chunk. Return how unlike the stream its classes are."""
+        """Absorb, tune on and split for one chunk. Return how lopsided its classes are."""
         level, classify = self.levels[-1], rows.targets.ndim == 1
         if (
             classify
             and self.n_seen >= 64
-            and (self.doubled or self.chunker.n_released % (8 * PERIOD) == 0)
+            and (self.doubled or self.n_seen % (16 * PERIOD) == self.n_before % (16 * PERIOD))
         ):
             # These rows are still unseen, so they can calibrate the posterior.
-            level = level.sharpened((best_sharpness(level, rows)[0] / 1.1) ** 0.5)
+            level = level.sharpened((best_sharpness(level, rows)[0] / self._warmth) ** 0.5)
         scores = level.score(rows.Z, rows.beam)
         winners = scores.winners()
-        own = scores
-        if classify:
-            mine = scores.per_candidate(level.labels) == rows.targets
-            own = Scores(np.where(mine, scores.values, ABSENT), scores.prototypes)
-        nearest = own.winners()
-        found = level.labels[nearest] == rows.targets if classify else np.ones(len(nearest), bool)
-        distances = level.space.between(rows.Z[:, :-1], level.points[nearest])
+        cells, found, wrong = winners.copy(), np.ones(len(winners), bool), np.zeros(len(winners))
+        if classify and (wrong := level.labels[winners] != rows.targets).any():
+            cells[wrong] = scores.of_class(level.labels, rows.targets, wrong).winners()
+            found = level.labels[cells] == rows.targets
+        distances = level.space.between(rows.Z[:, :-1], level.points[cells])
         self.cool(distances, level.points.shape[1], settings.schedule)
-        shares = Scores(
-            np.maximum(own.values * min(level.temperature / self.temperature, 1e6), ABSENT),
-            own.prototypes,
-        )
-        shares.associate((rows.weights * found).astype(rows.Z.dtype))
-        errors, imbalance = (level.labels[winners] != rows.targets) * 1.0 if classify else 0.0, 0.0
-        wrong = errors
-        if self.tuner is not None:
-            weights = rows.weights
-            if classify:
-                seen = np.bincount(level.labels, level.masses) + 1e-9
-                here = np.bincount(rows.targets, weights, len(seen)) + 1e-9
-                ratios = np.minimum(
-                    1, 3 * (seen / seen.sum() + 1 / len(weights)) / (here / here.sum())
-                )
-                imbalance = 1 - float(ratios[rows.targets].mean())
-            level, errors = self.tuner.step(
-                level, rows, self._pace(settings) * (1 - imbalance), rng, scores
+        weights, lopsided = (rows.weights * found).astype(rows.Z.dtype), 0.0
+        if self.tuner is None:
+            shares, errors = scores.of_class(level.labels, rows.targets), wrong
+            np.multiply(
+                shares.values, min(level.temperature / self.temperature, 1e6), out=shares.values
             )
-        fade = settings.fade(len(rows.Z))
-        tally = np.bincount(winners, rows.weights * (wrong if classify else errors), len(level))
-        level = replace(level, masses=level.masses * fade, errors=level.errors * fade + tally)
-        if classify or self.n_seen <= 1024:
-            level = absorb(level, shares, rows.Z, S["mem"])
+            shares.associate(weights)
         else:
-            # Local models are tuned to where the prototypes are, and must not be left behind.
-            level = replace(
-                level, masses=level.masses + np.bincount(winners, rows.weights, len(level))
-            )
-        self.levels[-1] = level
-        needs = np.where(self.unstable(distances) | ~found, errors * (wrong if classify else 1), 0)
-        self._split(
-            rows,
-            needs * rows.weights,
-            np.where(found, nearest, winners),
-            found,
-            settings,
-            n_classes,
-            rng,
-        )
-        return imbalance
+            # Tuning moves the borders, so a row goes wholly to its winner, as at temperature 0.
+            shares = Scores(weights[None], cells[None])
+            lopsided = _lopsidedness(level, rows) if classify else 0.0
+            pace = self._pace(settings) * (1 - lopsided)
+            level, errors = self.tuner.step(level, rows, pace, rng, scores)
+        fade, mistakes = settings.fade(len(rows.Z)), wrong if classify else errors
+        tally = np.bincount(winners, rows.weights * mistakes, len(level))
+        level = replace(level, masses=level.masses * fade, errors=level.errors * fade + tally)
+        # Under tuning, the pull to the mean serves only to place young prototypes.
+        self.levels[-1] = absorb(level, shares, rows.Z, 1.0 if self.tuner is None else 3.0)
+        needs = np.where(self.unstable(distances) | ~found, mistakes * rows.weights, 0)
+        self._split(rows, needs, np.where(found, cells, winners), found, settings, n_classes, rng)
+        return lopsided
 
     def _split(
         self,
@@ -275,7 +246,7 @@ class SupervisedStream(Stream):
         budget = max(layout.stream_budget(len(self.levels) - 1, self.n_seen, n_classes), n_classes)
         if rows.targets.ndim == 2 and isinstance(layout.budget, str):
             budget = 1 + budget // 4
-        room = min(budget, int(S["grow"] * self.n_seen) // 4 + n_classes) - len(level)
+        room = min(budget, self.n_seen // 4 + n_classes) - len(level)
         self.stop_reason = "max_prototypes" if len(level) >= budget else "end_of_data"
         if room <= 0 and rows.targets.ndim == 1 and len(level) >= budget:
             counts = np.bincount(level.labels)
@@ -286,22 +257,20 @@ class SupervisedStream(Stream):
         chosen = draw_by_need(needs, room, rng)
         if len(chosen):
             born, cells = rows.take(chosen), cells[chosen]
-            points = born.Z[:, :-1] + S["blend"] * found[chosen, None] * (
+            points = born.Z[:, :-1] + 0.5 * found[chosen, None] * (
                 level.points[cells] - born.Z[:, :-1]
             )
             labels = born.targets if born.targets.ndim == 1 else level.labels[cells]
             self._resize(
                 *with_births(
-                    level, cells, points, labels, self._parents(born, cells), S["m0"] * born.weights
+                    level, cells, points, labels, self._parents(born, cells), 2 * born.weights
                 )
             )
-        if len(self.levels[-1]) > max(budget, len(level) if self.n_before else 0):
-            self._prune(
-                len(self.levels[-1]) - max(budget, len(level) if self.n_before else 0), len(chosen)
-            )
+        if (excess := len(self.levels[-1]) - max(budget, len(level) if self.n_before else 0)) > 0:
+            self._prune(excess)
 
-    def _prune(self, count: int, n_born: int) -> None:
-        """Drop the idlest prototypes of the most crowded classes; never the last of a class or cell."""
+    def _prune(self, count: int) -> None:
+        """Drop the idlest prototypes of crowded classes; never the last of a class or cell."""
         level = self.levels[-1]
         by_class, by_parent = np.bincount(level.labels), np.bincount(level.parents)
         class_masses = np.bincount(level.labels, level.masses) + 1e-300
@@ -317,16 +286,15 @@ class SupervisedStream(Stream):
                     break
         self._resize(level.take(kept), np.flatnonzero(kept))
 
-    def _replay(self, imbalance: float, settings: Settings, rng: np.random.Generator) -> None:
+    def _replay(self, lopsided: float, settings: Settings, rng: np.random.Generator) -> None:
         """Tune on remembered rows: often while the level is young, or the stream is lopsided."""
         assert self.tuner is not None
         classify, age = self.levels[-1].models is None, self.n_seen - self.level_began
-        rate = max(S["replay"] * min(2, S["rn"] / (age + 1)), S["late"], 2 * imbalance) * min(
-            1, self.chunker.n_released / PERIOD
-        )
+        rate = max(min(2, 6000 / (age + 1)), 0.5 if classify else 1, 2 * lopsided)
+        rate *= min(1, self.chunker.n_released / PERIOD)
         for _ in range(int(rate + rng.random())):
             odds = (
-                np.clip(self.doubts[: len(self.reservoir)], S["hard"], 0.5)
+                np.clip(self.doubts[: len(self.reservoir)], 0.03, 0.5)
                 if classify
                 else np.ones(len(self.reservoir))
             )
@@ -335,3 +303,11 @@ class SupervisedStream(Stream):
             self.levels[-1], self.doubts[chosen] = self.tuner.step(
                 self.levels[-1], rows, self._pace(settings), rng
             )
+
+
+def _lopsidedness(level: Codebook, rows: Rows) -> float:
+    """Return 0 if the chunk's classes come in about their usual shares, and up to 1 if not."""
+    usual = np.bincount(level.labels, level.masses) + 1e-9
+    here = np.bincount(rows.targets, rows.weights, len(usual)) + 1e-9
+    ratios = 3 * (usual / usual.sum() + 1 / len(rows.Z)) / (here / here.sum())
+    return 1 - float(np.minimum(ratios, 1)[rows.targets].mean())

@@ -116,8 +116,8 @@ class ODARegressor(MultiOutputMixin, RegressorMixin, FlatPredictor):
         shape = self.__dict__.setdefault("_output_shape_", y.shape[1:])
         if np.prod(shape) != np.prod(y.shape[1:]):
             raise ValueError(
-                f"y has {y.size // len(y)} outputs, but the model was fitted on {int(np.prod(shape))}. "
-                "Fit it afresh to change them."
+                f"y has {y.size // len(y)} outputs, but the model was fitted on "
+                f"{int(np.prod(shape))}. Fit it afresh to change them."
             )
         return y.reshape(len(y), -1)
 

@@ -8,10 +8,13 @@ from skgreedy._progress import progress
 from skgreedy._typing import Array
 from skgreedy.annealing import _kernels as kernels
 from skgreedy.annealing._codebook import DOUBT, Codebook, Rows
-from skgreedy.annealing._tuning import H, Tuner
+from skgreedy.annealing._tuning import Tuner
 
 _ROUNDS = 8
 _SAMPLE = 2048
+_BATCH = 256
+# Tuning a little hotter than the calibrated temperature widens the margins.
+_WARMTH = 1.2
 
 
 def _posterior_losses(codebook: Codebook, rows: Rows, factors: Array) -> Array:
@@ -62,7 +65,7 @@ def margin_temperature(codebook: Codebook, rows: Rows) -> tuple[float, float]:
     margins = (right - wrong)[np.minimum(right, wrong) > kernels.ABSENT / 2]
     typical = float(np.median(np.abs(margins))) if len(margins) else 0.0
     error = float(np.average(wrong > right, weights=rows.weights))
-    return codebook.temperature * (H["heat"] * typical or 1), error
+    return codebook.temperature * (0.35 * typical or 1), error
 
 
 def calibrated(codebook: Codebook, sample: Rows) -> Codebook:
@@ -78,7 +81,7 @@ def prepare(codebook: Codebook, sample: Rows) -> tuple[Codebook, Tuner]:
     if codebook.models is None:
         temperature, error = margin_temperature(codebook, sample)
         # Where classes hardly overlap, single prototypes matter and there is no noise to resist.
-        tuner.dropout = H["drop"] * min(1, error / 0.07)
+        tuner.dropout = 0.2 * min(1, error / 0.07)
         # Class weights may shift the odds by more than tuning could make up for.
         size, weights = codebook.labels.max() + 1, sample.weights / sample.weights.mean()
         totals = np.bincount(sample.targets, weights, size)
@@ -86,7 +89,7 @@ def prepare(codebook: Codebook, sample: Rows) -> tuple[Codebook, Tuner]:
         odds = np.where(counts > 0, totals / np.maximum(counts, 1), 1)
         codebook = replace(codebook, bias=np.log(odds).astype(codebook.bias.dtype)[codebook.labels])
     else:
-        temperature = distance * H.get("rheat", 1)
+        temperature = 2 * distance
         tuner.residual = float(np.sqrt(codebook.mistakes(sample)[1].mean()))
     return replace(codebook, temperature=temperature), tuner
 
@@ -102,9 +105,9 @@ class Training:
         self.codebook, self.tuner = prepare(codebook, sample)
         # Each step updates every prototype, so batches grow with them: the cost a row stays level.
         candidates = len(codebook.score(sample.Z[:64], sample.take(slice(64)).beam).values)
-        self.batch = int(H["mb"] * np.clip(len(codebook) / candidates / 2, 1, 16))
+        self.batch = int(_BATCH * np.clip(len(codebook) / candidates / 2, 1, 16))
         self.batch *= 2 if codebook.points.shape[1] > 256 else 1
-        self.n_steps = int(H["steps"] * np.sqrt(len(train)) * H["mb"] / self.batch)
+        self.n_steps = int(12 * np.sqrt(len(train)) * _BATCH / self.batch)
         self.batch = min(self.batch, len(train))
         self._doubts = np.ones(len(rows.Z), np.float32)
         self._queue, self._odds = np.zeros(0, int), self._doubts
@@ -113,7 +116,7 @@ class Training:
         """Draw rows. Those that are surely right come up less often, and then count for more."""
         while len(self._queue) < self.batch:
             if self.codebook.models is None:
-                self._odds = np.clip(H.get("imp", 20) * self._doubts, H.get("impf", 0.05), 1)
+                self._odds = np.clip(20 * self._doubts, 0.02, 1)
             drawn = self.train[self.rng.random(len(self.train)) < self._odds[self.train]]
             self._queue = np.concatenate([self._queue, self.rng.permutation(drawn)])
         chosen, self._queue = self._queue[: self.batch], self._queue[self.batch :]
@@ -133,8 +136,8 @@ class Training:
         for number, part in enumerate(progress(rounds, self.verbose, "fine-tuning")):
             self._advance(part)
             if held_out is not None and self.codebook.models is None and number < _ROUNDS - 2:
-                factor = best_sharpness(self.codebook, held_out)[0] / H["aim"]
-                self.codebook = self.codebook.sharpened(factor ** H.get("steer", 0.5))
+                factor = best_sharpness(self.codebook, held_out)[0] / _WARMTH
+                self.codebook = self.codebook.sharpened(np.sqrt(factor))
 
     def finish_on_all_rows(self) -> None:
         """Let the rows that were held out have their say, briefly."""

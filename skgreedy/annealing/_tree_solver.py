@@ -70,7 +70,7 @@ class TreeSolver:
         del self.logs[depth:]
         self._log(level, logs)
 
-    def _budgets(self, n_classes: int) -> Iterator[tuple[int, int]]:
+    def _budgets(self, n_classes: int, spend_all: bool = False) -> Iterator[tuple[int, int]]:
         """Yield each level to grow, with its budget, given what the levels above it have used."""
         sizes = self.layout.sizes(len(self.X), n_classes)
         total = sum(sizes) if not self.layout.counts_leaves and not self.layout.by_level else None
@@ -87,7 +87,8 @@ class TreeSolver:
                 yield depth, max(budget, n_classes)
         # Cells that stopped early leave some of a total over, which may pay for more levels.
         while (
-            total is not None
+            spend_all
+            and total is not None
             and self.layout.depth is None
             and len(self.levels) < self.layout.max_depth
         ):
@@ -103,7 +104,10 @@ class TreeSolver:
         plan = (
             self._unbounded(self.layout.max_depth)
             if unbounded
-            else self._budgets(len(np.unique(self.targets)))
+            else self._budgets(
+                len(np.unique(self.targets)),
+                not fine_tune and not isinstance(self.layout.budget, str),
+            )
         )
         reason = "max_depth" if unbounded else "max_prototypes"
         for depth, budget in plan:
@@ -143,7 +147,9 @@ class TreeSolver:
             winners, wrong = grower.start.mistakes(rows)
             parents = grower.start.parents[winners]
             errors = np.bincount(parents, rows.weights * wrong, len(grower.cell_rows))
-        level, logs = grower.classify(budget, fine_tune, errors)
+        # A budget that the user set is worth spending even where no training row is wrong yet.
+        appetite = 0.05 if fine_tune and not isinstance(self.layout.budget, str) else 0.0
+        level, logs = grower.classify(budget, fine_tune, appetite, errors)
         if (
             depth
             and len(level) == len(grower.cell_rows)
@@ -151,6 +157,9 @@ class TreeSolver:
         ):
             return False
         if fine_tune and len(level) > 1:
+            if self.levels and self.levels[-1].space is level.space:
+                learned = self.levels[-1]
+                level = replace(level, log_weights=learned.log_weights, mixing=learned.mixing)
             level = with_metric(level, self.spaces.targets is not None)
             training = Training(level, rows, train, rng, self.schedule.verbose)
             held_out = None if split is None else rows.take(split[1])

@@ -1,6 +1,7 @@
 """One step of fine-tuning: Adam on the class posterior (soft LVQ), or on blended local models."""
 
 from dataclasses import dataclass, field, replace
+from typing import Any
 
 import numpy as np
 
@@ -10,7 +11,6 @@ from skgreedy.annealing import _kernels as kernels
 from skgreedy.annealing._codebook import Codebook, Rows, Scores
 from skgreedy.annealing._scales import WIDE
 
-H = dict(models=0.05, drop=0.2, heat=0.35, steps=12, aim=1.2, mb=256, impf=0.02)
 _PER_PROTOTYPE = ("points", "bias", "models")
 
 
@@ -108,10 +108,11 @@ class Tuner:
             "bias": 0.02,
             "log_weights": 0.015,
             "mixing": 0.01 / np.sqrt(width),
-            "models": H["models"] * self.residual,
+            "models": 0.08 * self.residual,
         }
         pace *= min(1, self.n_steps / 10)
-        forget, moved = max(0.01, 1 / self.n_steps), {}
+        forget = max(0.01, 1 / self.n_steps)
+        moved: dict[str, Any] = {}
         for name, slope in slopes.items():
             value = getattr(codebook, name)
             step = np.ascontiguousarray(slope, dtype=value.dtype)
