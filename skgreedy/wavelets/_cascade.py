@@ -1,0 +1,73 @@
+"""Scattering coefficients of plain arrays. Importing this module imports numba."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from skgreedy._blocks import BLOCK_BYTES
+from skgreedy._typing import Array
+from skgreedy.wavelets._kernels import cascade
+from skgreedy.wavelets._lanes import LANES
+from skgreedy.wavelets._network import ScatteringSettings, network_for
+from skgreedy.wavelets._plan import Plan, plan_for
+
+_CACHE_LINE = 64
+# Points of FFT in a task: a few milliseconds of work.
+_BLOCK_POINTS = 1 << 23
+# With fewer signals than this, filling the other lanes with zeros costs more than it saves.
+_MIN_SHARED = 4
+# Larger grids go one signal at a time, which bounds the working memory.
+_MAX_SHARED_POINTS = 1 << 19
+
+
+def _lanes(settings: ScatteringSettings) -> int:
+    """Return how many signals go through the cascade together."""
+    return LANES if math.prod(network_for(settings).bank.padded) <= _MAX_SHARED_POINTS else 1
+
+
+def signals_per_block(settings: ScatteringSettings, dtype: np.dtype) -> int:
+    """Return how many signals make a task: enough to hide its overhead, and to fill the lanes."""
+    plan, lanes = plan_for(settings, dtype), _lanes(settings)
+    points = int(plan.grids[plan.steps[:, 1], :2].prod(axis=1).sum())
+    values = len(plan.padding) + len(plan.shares) * math.prod(plan.n_places)
+    count = min(_BLOCK_POINTS // points, BLOCK_BYTES // (values * dtype.itemsize))
+    return max(count // lanes, 1) * lanes
+
+
+def _aligned(shape: tuple[int, ...], dtype: Any) -> Array:
+    """Return an empty array whose packs do not straddle cache lines."""
+    size = math.prod(shape) * np.dtype(dtype).itemsize
+    raw = np.empty(size + _CACHE_LINE, np.uint8)
+    start = -raw.ctypes.data % _CACHE_LINE
+    return raw[start : start + size].view(dtype).reshape(shape)
+
+
+def _run(plan: Plan, signals: Array, out: Array) -> None:
+    points, lanes = len(plan.padding), signals.shape[2:]
+    spectra = _aligned((4, points, *lanes), plan.twiddles.dtype)
+    cascade(signals, out, plan, spectra, _aligned((2, points, *lanes), signals.dtype))
+
+
+def scatter(settings: ScatteringSettings, signals: Array) -> Array:
+    """Return coefficients of shape (n, outputs, places) for float signals of shape (n, samples)."""
+    plan, (count, size) = plan_for(settings, signals.dtype), signals.shape
+    out_shape = len(plan.shares), math.prod(plan.n_places)
+    n_groups = (count + LANES - _MIN_SHARED) // LANES if _lanes(settings) > 1 else 0
+    shared = min(n_groups * LANES, count)
+    # Scaling by a power of two is exact, and keeps the squares in the modulus within range.
+    limit = np.finfo(signals.dtype).maxexp - 2
+    exponents = np.frexp(np.abs(signals).max(axis=1, keepdims=True))[1].clip(-limit, limit)
+    units = np.ldexp(signals.dtype.type(1), exponents)
+    scaled = np.zeros((max(count, n_groups * LANES), size), signals.dtype)
+    np.divide(signals, units, out=scaled[:count])
+    out = np.zeros((len(scaled), *out_shape), signals.dtype)
+    if n_groups:
+        groups = scaled[: n_groups * LANES].reshape(n_groups, LANES, size)
+        packed = np.zeros((n_groups, *out_shape, LANES), signals.dtype)
+        _run(plan, np.ascontiguousarray(groups.transpose(0, 2, 1)), packed)
+        out[: n_groups * LANES].reshape(n_groups, LANES, *out_shape)[:] = np.moveaxis(packed, 3, 1)
+    if shared < count:
+        _run(plan, scaled[shared:], out[shared:])
+    out[:count] *= units[:, :, None]
+    return out[:count]

@@ -1,0 +1,169 @@
+"""A numba value that holds one sample of several signals, so that they share each instruction.
+
+`load(array, i)` stands for `array[i]`, in a C-ordered array of shape (n, LANES) or (n,), and the
+arithmetic on it is NumPy's. Plain loops over the lanes cannot do this job: LLVM cannot prove that
+the rows of an in-place FFT do not overlap, and tests for it at every butterfly.
+
+Every lane is rounded alike, so a signal's result does not depend on the signals beside it.
+Importing this module imports numba. After editing it, touch `_kernels.py` to renew numba's cache.
+"""
+
+import operator
+from collections.abc import Callable
+from typing import Any
+
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import lower_builtin, models, register_model, type_callable
+
+LANES = 16
+
+
+class Pack(types.Type):
+    """The numba type of `width` real or complex numbers in one LLVM vector."""
+
+    def __init__(self, dtype: Any, width: int) -> None:
+        self.width = width
+        self.is_complex = isinstance(dtype, types.Complex)
+        self.real = dtype.underlying_float if self.is_complex else dtype
+        self.length = width * (1 + self.is_complex)
+        super().__init__(f"Pack({dtype}, {width})")
+
+    @classmethod
+    def row_of(cls, array: Any) -> "Pack":
+        return cls(array.dtype, LANES if array.ndim == 2 else 1)
+
+    @property
+    def vector(self) -> Any:
+        scalar = ir.FloatType() if self.real == types.float32 else ir.DoubleType()
+        return ir.VectorType(scalar, self.length)
+
+
+register_model(Pack)(lambda manager, pack: models.PrimitiveModel(manager, pack, pack.vector))
+
+
+def load(array: Any, index: Any) -> Any:
+    """Return `array[index]`."""
+
+
+def store(array: Any, index: Any, pack: Any) -> None:
+    """Set `array[index]`. A real pack may go into a complex array."""
+
+
+def multiply_add(pack: Any, factor: Any, total: Any) -> Any:
+    """Return `pack * factor + total`, for a real scalar factor."""
+
+
+def times_i(pack: Any) -> Any:
+    """Return `pack * 1j`."""
+
+
+def _define(function: Any, result: Callable[..., Any], *kinds: Any) -> Any:
+    """Register how `function` compiles on these kinds of argument, and the type of its result."""
+
+    def infer(*args: Any) -> Any:
+        matches = len(args) == len(kinds) and all(map(isinstance, args, kinds))
+        return result(*args) if matches else None
+
+    # numba reads the number of arguments from the signature.
+    typers = (lambda a: infer(a), lambda a, b: infer(a, b), lambda a, b, c: infer(a, b, c))
+    type_callable(function)(lambda context: typers[len(kinds) - 1])
+    return lower_builtin(function, *kinds)
+
+
+def _same(pack: Pack, *others: Any) -> Pack:
+    return pack
+
+
+def _shuffle(builder: Any, first: Any, second: Any, picks: Any) -> Any:
+    picks = list(picks)
+    return builder.shuffle_vector(first, second, ir.VectorType(ir.IntType(32), len(picks))(picks))
+
+
+def _spread(builder: Any, pack: Pack, scalar: Any) -> Any:
+    vector = builder.insert_element(pack.vector(None), scalar, ir.IntType(32)(0))
+    return _shuffle(builder, vector, vector, [0] * pack.length)
+
+
+def _llvm_call(builder: Any, name: str, pack: Pack, *args: Any) -> Any:
+    name = f"llvm.{name}.v{pack.length}f{pack.real.bitwidth}"
+    signature = ir.FunctionType(pack.vector, [pack.vector] * len(args))
+    return builder.call(cgutils.get_or_insert_function(builder.module, signature, name), args)
+
+
+def _address(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+    pack = Pack.row_of(signature.args[0])
+    data = context.make_array(signature.args[0])(context, builder, args[0]).data
+    index = context.cast(builder, args[1], signature.args[1], types.intp)
+    return builder.gep(builder.bitcast(data, pack.vector.as_pointer()), [index])
+
+
+def _swap_parts(builder: Any, pack: Pack, value: Any) -> Any:
+    return _shuffle(builder, value, value, (i ^ 1 for i in range(pack.length)))
+
+
+def _negate_real_parts(builder: Any, pack: Pack, value: Any) -> Any:
+    return builder.fmul(value, pack.vector([-1.0, 1.0] * pack.width))
+
+
+@_define(load, lambda array, index: Pack.row_of(array), types.Array, types.Integer)
+def _load(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+    return builder.load(_address(context, builder, signature, args), align=4)
+
+
+@_define(store, lambda *args: types.none, types.Array, types.Integer, Pack)
+def _store(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+    pack, value = signature.args[2], args[2]
+    if pack != Pack.row_of(signature.args[0]):
+        picks = (i + part for i in range(pack.width) for part in (0, pack.width))
+        value = _shuffle(builder, value, pack.vector(None), picks)
+    builder.store(value, _address(context, builder, signature, args), align=4)
+    return context.get_dummy_value()
+
+
+@_define(operator.add, _same, Pack, Pack)
+def _add(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+    return builder.fadd(*args)
+
+
+@_define(operator.sub, _same, Pack, Pack)
+def _subtract(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+    return builder.fsub(*args)
+
+
+def _real_factor(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+    pack, kind = signature.args[:2]
+    return _spread(builder, pack, context.cast(builder, args[1], kind, pack.real))
+
+
+@_define(operator.mul, _same, Pack, types.Float)
+def _times_real(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+    return builder.fmul(args[0], _real_factor(context, builder, signature, args))
+
+
+@_define(multiply_add, _same, Pack, types.Float, Pack)
+def _multiply_add(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+    factor = _real_factor(context, builder, signature, args)
+    return _llvm_call(builder, "fmuladd", signature.args[0], args[0], factor, args[2])
+
+
+@_define(operator.mul, _same, Pack, types.Complex)
+def _times_complex(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+    pack, factor = signature.args[0], context.make_complex(builder, signature.args[1], args[1])
+    sine = _negate_real_parts(builder, pack, _spread(builder, pack, factor.imag))
+    cross = builder.fmul(_swap_parts(builder, pack, args[0]), sine)
+    return _llvm_call(builder, "fmuladd", pack, args[0], _spread(builder, pack, factor.real), cross)
+
+
+@_define(times_i, _same, Pack)
+def _times_i(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+    pack = signature.args[0]
+    return _negate_real_parts(builder, pack, _swap_parts(builder, pack, args[0]))
+
+
+@_define(abs, lambda pack: Pack(pack.real, pack.width), Pack)
+def _modulus(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+    squares, length = builder.fmul(args[0], args[0]), signature.args[0].length
+    parts = [_shuffle(builder, squares, squares, range(part, length, 2)) for part in (0, 1)]
+    return _llvm_call(builder, "sqrt", signature.return_type, builder.fadd(*parts))

@@ -1,0 +1,95 @@
+"""How a row of X holds a signal, an image or a volume, and its channels."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from skgreedy._saving import record
+from skgreedy._typing import Array
+
+# A shorter axis is more likely a list of channels than the side of an image.
+_MIN_SIDE = 8
+
+
+@record
+@dataclass(frozen=True)
+class Layout:
+    shape: tuple[int, ...]  # Without the channels.
+    channels: str | None = None
+    n_channels: int = 1
+
+    @property
+    def size(self) -> int:
+        return self.n_channels * math.prod(self.shape)
+
+    @property
+    def row_shape(self) -> tuple[int, ...]:
+        if self.channels == "first":
+            return self.n_channels, *self.shape
+        return (*self.shape, self.n_channels) if self.channels else self.shape
+
+    def split(self, rows: Array) -> Array:
+        """Return a C-ordered float copy, of shape (n_rows, n_channels, *shape)."""
+        rows = rows.reshape(len(rows), *self.row_shape)
+        rows = np.moveaxis(rows, -1, 1) if self.channels == "last" else rows
+        copy = np.array(rows, float_type(rows), order="C")
+        return copy.reshape(len(rows), self.n_channels, *self.shape)
+
+    def join(self, signals: Array) -> Array:
+        """Undo `split`, giving flat rows."""
+        signals = np.moveaxis(signals, 1, -1) if self.channels == "last" else signals
+        return signals.reshape(len(signals), -1)
+
+    def channel_labels(self) -> list[str]:
+        return [f"ch{index}_" for index in range(self.n_channels)] if self.channels else [""]
+
+
+def float_type(X: Array) -> np.dtype:
+    return np.dtype(np.float64 if X.dtype.kind == "f" and X.itemsize >= 8 else np.float32)
+
+
+def _unflatten(
+    given: tuple[int, ...], shape: tuple[int, ...], channels: str | None
+) -> tuple[int, ...]:
+    """Return the full shape of a row. `shape` may leave out the axis of the channels."""
+    size = math.prod(given)
+    if given in (shape, (math.prod(shape),)):
+        return shape
+    if channels:
+        full = Layout(shape, channels, size // math.prod(shape))
+        if full.size == size and given in (full.row_shape, (size,)):
+            return full.row_shape
+    raise ValueError(
+        f"Rows of shape {given} do not fit shape={shape} with channels={channels!r}. Give rows of "
+        "that shape or flat ones, and if they have channels, set channels='first' or 'last'."
+    )
+
+
+def find_layout(
+    given: tuple[int, ...], shape: tuple[int, ...] | None, channels: str | None, max_dims: int
+) -> Layout:
+    """Return the layout of rows of shape `given`, refusing any that would need a guess."""
+    full = given if shape is None else _unflatten(given, shape, channels)
+    if channels is None:
+        if shape is None and (len(full) > 2 or (len(full) == 2 and min(full) < _MIN_SIDE)):
+            raise ValueError(
+                f"Rows of shape {given} are ambiguous. If an axis holds channels, set "
+                f"channels='first' or channels='last'; if none does, set shape={given}."
+            )
+        layout = Layout(full)
+    elif len(full) < 2:
+        raise ValueError(
+            f"channels={channels!r} needs an axis for them, but the rows have shape {given}. "
+            "Set shape, or channels=None."
+        )
+    elif channels == "first":
+        layout = Layout(full[1:], channels, full[0])
+    else:
+        layout = Layout(full[:-1], channels, full[-1])
+    if len(layout.shape) > max_dims:
+        raise ValueError(
+            f"Rows of shape {full} with channels={channels!r} have {len(layout.shape)} "
+            f"dimensions, and at most {max_dims} are supported."
+        )
+    return layout

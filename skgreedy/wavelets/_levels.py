@@ -1,0 +1,93 @@
+"""The discrete wavelet pyramid of plain arrays, laid out coarse to fine."""
+
+import math
+from dataclasses import dataclass
+from itertools import product
+
+import numpy as np
+import pywt
+
+from skgreedy._saving import record
+from skgreedy._typing import Array
+from skgreedy.wavelets._layout import Layout
+
+
+@record
+@dataclass(frozen=True)
+class Pyramid:
+    """Level 0 is the coarsest approximation, and level l adds the details that double it."""
+
+    layout: Layout
+    wavelet: str | pywt.Wavelet
+    mode: str
+    n_levels: int
+    n_kept: int  # Levels of detail.
+
+    @property
+    def _axes(self) -> range:
+        return range(2, 2 + len(self.layout.shape))
+
+    def bands(self, level: int) -> list[str]:
+        """Return PyWavelets' keys: "a" (low) or "d" (high) for each axis."""
+        keys = ["".join(key) for key in product("ad", repeat=len(self.layout.shape))]
+        return keys[1:] if level else keys[:1]
+
+    def shapes(self) -> list[tuple[int, ...]]:
+        """Return the shape of a band at each level, and last the shape of the input."""
+        wavelet = pywt.Wavelet(self.wavelet) if isinstance(self.wavelet, str) else self.wavelet
+        shapes = [self.layout.shape]
+        for _ in range(self.n_levels):
+            shapes.append(tuple(pywt.dwt_coeff_len(n, wavelet, self.mode) for n in shapes[-1]))
+        return [shapes[-1], *reversed(shapes)]
+
+    def widths(self) -> list[int]:
+        """Return the number of columns of each kept level."""
+        return [
+            self.layout.n_channels * len(self.bands(level)) * math.prod(shape)
+            for level, shape in enumerate(self.shapes()[: self.n_kept + 1])
+        ]
+
+    def names(self) -> list[str]:
+        return [
+            f"{channel}level{level}_{band}_{'_'.join(map(str, place))}"
+            for level, shape in enumerate(self.shapes()[: self.n_kept + 1])
+            for channel in self.layout.channel_labels()
+            for band in self.bands(level)
+            for place in np.ndindex(shape)
+        ]
+
+    def _views(self, table: Array) -> list[dict[str, Array]]:
+        """Return the bands of each kept level, as views of shape (n_rows, n_channels, ...)."""
+        levels, start = [], 0
+        for level, (shape, width) in enumerate(zip(self.shapes(), self.widths(), strict=False)):
+            columns = table[:, start : start + width]
+            bands = columns.reshape(len(table), self.layout.n_channels, -1, *shape)
+            levels.append({key: bands[:, :, i] for i, key in enumerate(self.bands(level))})
+            start += width
+        return levels
+
+    def decompose(self, rows: Array) -> Array:
+        coarse = self.layout.split(rows)
+        table = np.empty((len(rows), sum(self.widths())), coarse.dtype)
+        levels, (low,) = self._views(table), self.bands(0)
+        for level in range(self.n_levels, 0, -1):
+            if level > self.n_kept:
+                for axis in self._axes:
+                    coarse = pywt.dwt(coarse, self.wavelet, self.mode, axis)[0]
+                continue
+            bands = pywt.dwtn(coarse, self.wavelet, self.mode, self._axes)
+            coarse = bands[low]
+            for key, view in levels[level].items():
+                view[:] = bands[key]
+        levels[0][low][:] = coarse
+        return table
+
+    def reconstruct(self, table: Array, dtype: np.dtype) -> Array:
+        levels, (low,) = self._views(np.array(table, dtype, order="C")), self.bands(0)
+        coarse = levels[0][low]
+        for level, shape in enumerate(self.shapes()[2:], start=1):
+            details = levels[level] if level <= self.n_kept else {}
+            coarse = pywt.idwtn({low: coarse, **details}, self.wavelet, self.mode, self._axes)
+            # An odd side comes back one sample longer.
+            coarse = coarse[(..., *map(slice, shape))]
+        return self.layout.join(coarse)

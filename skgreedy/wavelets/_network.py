@@ -1,0 +1,91 @@
+"""Which paths a scattering transform has, and where it samples them."""
+
+import math
+from dataclasses import dataclass
+from functools import lru_cache
+
+import numpy as np
+from scipy import fft
+
+from skgreedy._saving import record
+from skgreedy._typing import Array
+from skgreedy.wavelets._filters import Bank, ImageBank, SignalBank, Wavelet
+
+Path = tuple[Wavelet, ...]
+
+
+@record
+@dataclass(frozen=True)
+class ScatteringSettings:
+    """Everything that fixes the coefficients. Filters are rebuilt from this, and never saved."""
+
+    shape: tuple[int, ...]
+    n_scales: int
+    n_filters: int  # A scale: angles for images, frequencies for signals.
+    max_order: int
+    rotation_invariant: bool
+    grid: str  # "kymatio", "centred" or "global".
+
+
+class Network:
+    """The paths of the cascade, depth first, and the outputs that they add to."""
+
+    def __init__(self, settings: ScatteringSettings) -> None:
+        self.settings = settings
+        kind = SignalBank if len(settings.shape) == 1 else ImageBank
+        self.bank: Bank = kind(settings.shape, settings.n_scales, settings.n_filters)
+        self.paths: list[Path] = [()]
+        for first in self.bank.first if settings.max_order > 0 else []:
+            self.paths.append((first,))
+            if settings.max_order > 1:
+                self.paths += [(first, w) for w in self.bank.second if w.level > first.level]
+        outputs = {self.label(path): len(path) for path in sorted(self.paths, key=len)}
+        self.labels = list(outputs)
+        self.orders = np.array(list(outputs.values()))
+        self.places = [self._places(axis) for axis in range(len(settings.shape))]
+        self.n_places = math.prod(map(len, self.places))
+
+    def label(self, path: Path) -> str:
+        if self.settings.rotation_invariant and isinstance(self.bank, ImageBank):
+            return f"order{len(path)}{self.bank.invariant_label(path)}"
+        return f"order{len(path)}{self.bank.label(path)}"
+
+    def _places(self, axis: int) -> Array:
+        """Return the centres of the averaging windows, in samples of the input."""
+        side, step = self.settings.shape[axis], 1 << self.settings.n_scales
+        if self.settings.grid == "kymatio":
+            return np.array(self.bank.outputs(axis)) * step - self.bank.margin(axis)
+        count = 1 if self.settings.grid == "global" else max(side // step, 1)
+        return (np.arange(count) + 0.5) * side / count - 0.5
+
+    def place_labels(self) -> list[str]:
+        if self.settings.grid == "global":
+            return [""]
+        labels = [""]
+        for letter, places in zip("t" if len(self.places) == 1 else "yx", self.places, strict=True):
+            labels = [f"{label}_{letter}{int(place + 0.5)}" for label in labels for place in places]
+        return labels
+
+    def windows(self, axis: int, level: int) -> tuple[Array, Array]:
+        """Return the samples of a level that each output averages, and their weights."""
+        spectrum = self.bank.window_spectrum(axis, level)
+        side, size, step = self.settings.shape[axis], len(spectrum), 1 << level
+        centres = (self.places[axis][:, None] + self.bank.margin(axis)) / step
+        nearest = np.rint(centres).astype(np.intp)
+        if self.settings.grid == "kymatio":
+            window = fft.ifft(spectrum).real
+            offsets = np.flatnonzero(np.abs(window) > 1e-6 * window[0])
+            return (nearest - offsets) % size, np.tile(window[offsets], (len(centres), 1))
+        if self.settings.grid == "global":
+            # A sample counts as far as it lies over the input, so a turned image weighs the same.
+            taps = np.arange(size)[None]
+            weights = np.clip((side / step + 1) / 2 - np.abs(taps - centres), 0, 1)
+        else:
+            spread = self.bank.window_spread * side / len(centres) / step
+            reach = math.ceil(4 * spread)
+            taps = nearest + np.arange(-min(reach, size // 2), min(reach + 1, (size + 1) // 2))
+            weights = np.exp(-0.5 * ((taps - centres) / spread) ** 2)
+        return taps % size, weights * (spectrum[0] / weights.sum(axis=1, keepdims=True))
+
+
+network_for = lru_cache(maxsize=32)(Network)

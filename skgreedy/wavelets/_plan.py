@@ -1,0 +1,160 @@
+"""Turn a scattering network into the flat tables that the compiled cascade follows."""
+
+import math
+from functools import cache, lru_cache
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from skgreedy._typing import Array
+from skgreedy.wavelets._filters import Wavelet
+from skgreedy.wavelets._network import Network, ScatteringSettings, network_for
+
+# Points of an FFT that fit in the first cache.
+_LEAF_POINTS = 256
+# Filter gains below this share of the peak are left out.
+_NEGLIGIBLE = 1e-7
+
+
+class Plan(NamedTuple):
+    """A signal is an image of one line here. A "span" is a start and a stop in another table."""
+
+    padding: Array  # The input sample at each point of the padded grid.
+    steps: Array  # A path: order, level, output, has children, span of bins and gains.
+    grids: Array  # A level: height, width, leaf, span of passes, its scramble, two spans of taps.
+    passes: Array  # An FFT pass: radix, stride, start of its twiddles.
+    twiddles: Array  # For each pass, the roots of its radix, then `radix` factors an offset.
+    scrambles: Array  # The order in which each level's FFT takes its input.
+    bins: Array  # A filter entry: the bin that it reads, and the bin that it adds to.
+    gains: Array
+    taps: Array  # The samples that each output averages, in fours.
+    weights: Array
+    shares: Array  # One over the number of paths that add to each output.
+    n_places: tuple[int, int]
+
+
+class _Table:
+    """Arrays laid end to end."""
+
+    def __init__(self, dtype: Any, *row_shape: int) -> None:
+        self._parts = [np.empty((0, *row_shape), dtype)]
+        self._length = 0
+
+    def add(self, values: Any) -> tuple[int, int]:
+        empty, start = self._parts[0], self._length
+        self._parts.append(np.asarray(values, empty.dtype).reshape(-1, *empty.shape[1:]))
+        self._length += len(self._parts[-1])
+        return start, self._length
+
+    def joined(self) -> Array:
+        return np.concatenate(self._parts)
+
+
+def _radices(size: int) -> list[int]:
+    radices, candidates = [], iter([4, 2, *range(3, size + 1, 2)])
+    while size > 1:
+        radix = next(candidates)
+        while size % radix == 0:
+            radices.append(radix)
+            size //= radix
+    return radices
+
+
+def _scramble(shape: tuple[int, int]) -> Array:
+    """Return the digit-reversed order of a grid's points."""
+    down, across = (np.arange(size).reshape(_radices(size)).T.ravel() for size in shape)
+    return (down[:, None] * shape[1] + across).ravel()
+
+
+class _Planner:
+    def __init__(self, network: Network, dtype: np.dtype) -> None:
+        self.network, self.bank = network, network.bank
+        self.passes, self.twiddles = _Table(np.intp, 3), _Table(np.result_type(dtype, 1j))
+        self.scrambles, self.bins, self.gains = (
+            _Table(np.uint32),
+            _Table(np.uint32, 2),
+            _Table(dtype),
+        )
+        self.taps, self.weights = _Table(np.uint32), _Table(dtype)
+
+    def shape(self, level: int) -> tuple[int, int]:
+        height, width = (1, *(size >> level for size in self.bank.padded))[-2:]
+        return height, width
+
+    def add_fft(self, height: int, width: int) -> tuple[int, ...]:
+        passes, leaf = [], 0
+        for size, axis_stride in (width, 1), (height, width):
+            done = 1
+            for radix in _radices(size):
+                turns = np.r_[1, np.repeat(np.arange(done) / done, axis_stride)]
+                start, _ = self.twiddles.add(
+                    np.exp(2j * np.pi / radix * np.outer(turns, np.arange(radix)))
+                )
+                passes.append((radix, done * axis_stride, start))
+                done *= radix
+                if done * axis_stride <= _LEAF_POINTS or not leaf:
+                    leaf = done * axis_stride
+        start, _ = self.scrambles.add(_scramble((height, width)))
+        return max(leaf, 1), *self.passes.add(passes), start
+
+    def add_windows(self, axis: int, level: int) -> tuple[int, int]:
+        single = np.zeros((1, 1)), np.ones((1, 1))
+        taps, weights = self.network.windows(axis, level) if axis >= 0 else single
+        filler = (0, 0), (0, -taps.shape[1] % 4)
+        self.taps.add(np.pad(taps, filler))
+        return self.weights.add(np.pad(weights, filler))
+
+    def add_grid(self, level: int) -> tuple[int, ...]:
+        shape, last = self.shape(level), len(self.bank.shape) - 1
+        windows = *self.add_windows(last - 1, level), *self.add_windows(last, level)
+        return *shape, *self.add_fft(*shape), *windows
+
+    def add_filter(self, wavelet: Wavelet, level: int) -> tuple[int, int]:
+        source, target = self.shape(level), self.shape(wavelet.level)
+        spectrum = self.bank.spectrum(wavelet, level).reshape(source)
+        down, across = np.nonzero(np.abs(spectrum) > _NEGLIGIBLE * spectrum.max())
+        # The cascade has only an inverse FFT, which puts frequency k of a real input in bin -k.
+        read = np.ravel_multi_index((-down, -across), source, mode="wrap")
+        slots = np.empty(math.prod(target), np.uint32)
+        slots[_scramble(target)] = np.arange(len(slots))
+        written = slots[np.ravel_multi_index((down, across), target, mode="wrap")]
+        self.bins.add(np.column_stack([read, written]))
+        return self.gains.add(spectrum[down, across] / spectrum.size)
+
+    def padding(self) -> Array:
+        shape, padded = self.bank.shape, self.bank.padded
+        before = [self.bank.margin(axis) for axis in range(len(shape))]
+        margins = [(b, p - n - b) for b, p, n in zip(before, padded, shape, strict=True)]
+        samples = np.arange(math.prod(shape), dtype=np.uint32).reshape(shape)
+        return np.pad(samples, margins, mode="reflect").ravel()
+
+
+@lru_cache(maxsize=4)
+def plan_for(settings: ScatteringSettings, dtype: np.dtype) -> Plan:
+    network = network_for(settings)
+    planner = _Planner(network, dtype)
+    filter_span = cache(planner.add_filter)
+    output_of = {label: index for index, label in enumerate(network.labels)}
+    parents = {path[:-1] for path in network.paths if path}
+    rows = []
+    for path in network.paths:
+        levels = [0, *(wavelet.level for wavelet in path)]
+        span = filter_span(path[-1], levels[-2]) if path else (0, 0)
+        rows.append((len(path), levels[-1], output_of[network.label(path)], path in parents, *span))
+    steps = np.array(rows, np.intp)
+    grids = np.array([planner.add_grid(level) for level in range(steps[:, 1].max() + 1)], np.intp)
+    n_down, n_across = (1, *map(len, network.places))[-2:]
+    return Plan(
+        padding=planner.padding(),
+        steps=steps,
+        grids=grids,
+        passes=planner.passes.joined(),
+        twiddles=planner.twiddles.joined(),
+        scrambles=planner.scrambles.joined(),
+        bins=planner.bins.joined(),
+        gains=planner.gains.joined(),
+        taps=planner.taps.joined(),
+        weights=planner.weights.joined(),
+        shares=(1 / np.bincount(steps[:, 2])).astype(dtype),
+        n_places=(n_down, n_across),
+    )

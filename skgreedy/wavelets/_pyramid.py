@@ -1,0 +1,219 @@
+"""The WaveletPyramid transformer."""
+
+from collections.abc import Callable
+from functools import partial
+from itertools import accumulate
+from typing import ClassVar, Self
+
+import pywt
+from sklearn.utils.validation import check_is_fitted
+
+from skgreedy._base import all_or_nothing
+from skgreedy._blocks import row_blocks
+from skgreedy._saving import public
+from skgreedy._typing import Array, Data
+from skgreedy._validation import AUTO, Rule, integer, one_of
+from skgreedy.wavelets._layout import float_type
+from skgreedy.wavelets._levels import Pyramid
+from skgreedy.wavelets._transformer import WaveletTransformer, allocate, check_numbers
+
+_WAVELET = Rule(
+    "a name in pywt.wavelist(kind='discrete') or a pywt.Wavelet",
+    lambda value: (
+        isinstance(value, pywt.Wavelet)
+        or (isinstance(value, str) and value in pywt.wavelist(kind="discrete"))
+    ),
+)
+
+
+@public
+class WaveletPyramid(WaveletTransformer):
+    """Discrete wavelet coefficients of signals, images or volumes, in columns from coarse to fine.
+
+    The first ``resolutions_[l]`` columns describe the input at resolution `l`. They keep the
+    distances between those approximations if the wavelet is orthonormal, the mode is
+    "periodization" and ``2**n_levels`` divides every side.
+
+    Parameters
+    ----------
+    wavelet : str or pywt.Wavelet, default="haar"
+        Any discrete wavelet of PyWavelets.
+    n_levels : int or "auto", default="auto"
+        How many times to halve the input. "auto" goes on while the shortest side holds the filter.
+    drop_levels : int, default=0
+        How many of the finest levels to leave out.
+    mode : str, default="periodization"
+        How to extend the input past its edges: any of ``pywt.Modes.modes``.
+    shape : tuple of int, default=None
+        The shape of one row; with `channels`, that axis may be left out. Needed for flat rows
+        that are not signals, for volumes, and for images with a side under 8.
+    channels : {"first", "last"}, default=None
+        The axis of a row that holds channels, which are transformed separately.
+    n_jobs : int, default=None
+        Threads, or workers of the active joblib back end. -1 uses every core.
+    verbose : bool, default=False
+        Show a progress bar.
+
+    Attributes
+    ----------
+    n_levels_ : int
+        The number of levels, dropped ones included.
+    resolutions_ : list of int
+        The number of columns up to and including each level.
+    input_shape_ : tuple of int
+        The shape of the rows seen in `fit`.
+    n_features_in_ : int
+        The number of values in a row.
+    feature_names_in_ : ndarray of str
+        The input's column names, if it had any.
+
+    Notes
+    -----
+    The column ``ch0_level1_ad_2_3`` is channel 0, level 1 (0 is the coarsest approximation),
+    PyWavelets' band "ad" (low-pass along axis 0, high-pass along axis 1), at index (2, 3).
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from skgreedy import WaveletPyramid
+    >>> images = np.random.default_rng(0).random((5, 28, 28))
+    >>> pyramid = WaveletPyramid(n_levels=2).fit(images)
+    >>> pyramid.resolutions_
+    [49, 196, 784]
+    >>> np.allclose(pyramid.inverse_transform(pyramid.transform(images)), images)
+    True
+    """
+
+    _max_dims = 3
+    _rules: ClassVar[dict[str, Rule]] = {
+        "wavelet": _WAVELET,
+        "n_levels": AUTO | integer(0),
+        "drop_levels": integer(0),
+        "mode": one_of(*pywt.Modes.modes),
+    }
+
+    def __init__(
+        self,
+        wavelet: str | pywt.Wavelet = "haar",
+        *,
+        n_levels: int | str = "auto",
+        drop_levels: int = 0,
+        mode: str = "periodization",
+        shape: tuple[int, ...] | None = None,
+        channels: str | None = None,
+        n_jobs: int | None = None,
+        verbose: bool = False,
+    ) -> None:
+        self.wavelet = wavelet
+        self.n_levels = n_levels
+        self.drop_levels = drop_levels
+        self.mode = mode
+        self.shape = shape
+        self.channels = channels
+        self.n_jobs = n_jobs
+        self.verbose = verbose
+
+    def _configure(self) -> None:
+        shape = self._layout_.shape
+        auto = self.n_levels == "auto"
+        self.n_levels_ = pywt.dwtn_max_level(shape, self.wavelet) if auto else int(self.n_levels)
+        if self.n_levels_ > (most := max(shape).bit_length()):
+            raise ValueError(
+                f"n_levels={self.n_levels} is too many for inputs of shape {shape}: "
+                f"use at most {most}, or 'auto'."
+            )
+        if self.drop_levels > self.n_levels_:
+            raise ValueError(
+                f"drop_levels={self.drop_levels} is more than the {self.n_levels_} levels that "
+                "there are: lower it, or raise n_levels."
+            )
+        n_kept = self.n_levels_ - int(self.drop_levels)
+        self._pyramid_ = Pyramid(self._layout_, self.wavelet, self.mode, self.n_levels_, n_kept)
+        halved = self._pyramid_.shapes()[2:]
+        if "reflect" in self.mode and any(1 in sides for sides in halved):
+            raise ValueError(
+                f"mode={self.mode!r} cannot extend a side of one sample, which inputs of shape "
+                f"{shape} reach in {self.n_levels_} levels: lower n_levels, or change the mode."
+            )
+        self.resolutions_ = list(accumulate(self._pyramid_.widths()))
+
+    def _names(self) -> list[str]:
+        return self._pyramid_.names()
+
+    def _fill(self, function: Callable[[Array], Array], rows: Array, out: Array) -> Array:
+        blocks = row_blocks(len(rows), self.n_features_in_ * out.itemsize)
+        for block, result in self._map(function, [rows[block] for block in blocks], blocks):
+            out[block] = result
+        return out
+
+    @all_or_nothing
+    def fit(self, X: Data, y: Data = None) -> Self:
+        """Learn the shape of the rows. Nothing depends on their values.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, ...)
+            Signals, images or volumes.
+        y : ignored
+
+        Returns
+        -------
+        self : WaveletPyramid
+        """
+        self._start(X)
+        return self
+
+    def partial_fit(self, X: Data, y: Data = None) -> Self:
+        """Fit on the first batch, and check the shape of later ones.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, ...)
+        y : ignored
+
+        Returns
+        -------
+        self : WaveletPyramid
+        """
+        if not hasattr(self, "input_shape_"):
+            return self.fit(X)
+        self._read(X)
+        return self
+
+    def transform(self, X: Data) -> Array:
+        """Return the coefficients of each row.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, *input_shape_)
+
+        Returns
+        -------
+        coefficients : ndarray of shape (n_samples, resolutions_[-1])
+            float64 for float64 input, and float32 otherwise.
+        """
+        rows, cure = self._read(X), "Raise drop_levels, or transform fewer rows at a time."
+        out = allocate(len(rows), self.resolutions_[-1], float_type(rows), cure)
+        return self._fill(self._pyramid_.decompose, rows, out)
+
+    def inverse_transform(self, X: Data) -> Array:
+        """Rebuild rows from their coefficients. Dropped levels count as zero.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, resolutions_[-1])
+
+        Returns
+        -------
+        rows : ndarray of shape (n_samples, *input_shape_)
+        """
+        check_is_fitted(self)
+        table, width = check_numbers(X, self), self.resolutions_[-1]
+        if table.shape[1:] != (width,):
+            raise ValueError(
+                f"X has shape {table.shape}, but this pyramid gives rows of {width} coefficients."
+            )
+        dtype = float_type(table)
+        out = allocate(len(table), self.n_features_in_, dtype, "Invert fewer rows at a time.")
+        self._fill(partial(self._pyramid_.reconstruct, dtype=dtype), table, out)
+        return out.reshape(len(table), *self.input_shape_)

@@ -1,0 +1,319 @@
+"""The ScatteringFeatures transformer."""
+
+import math
+from functools import partial
+from typing import ClassVar, NamedTuple, Self
+
+import numpy as np
+
+from skgreedy._base import all_or_nothing
+from skgreedy._blocks import row_blocks
+from skgreedy._saving import public
+from skgreedy._typing import Array, Data
+from skgreedy._validation import AUTO, FLAG, NONE, Rule, check_weights, integer, one_of
+from skgreedy.wavelets._layout import Layout, float_type
+from skgreedy.wavelets._network import ScatteringSettings, network_for
+from skgreedy.wavelets._scaling import Moments, compress, path_gains
+from skgreedy.wavelets._transformer import WaveletTransformer, allocate
+
+_CURE = "Raise n_scales, set pooling='global' or max_order=1, or transform fewer rows at a time."
+
+
+class _Job(NamedTuple):
+    """What a worker needs beside its rows. It rebuilds the filters from this."""
+
+    layout: Layout
+    settings: ScatteringSettings
+    scaling: str | None
+
+    @property
+    def n_roots(self) -> int:
+        """Return how many square roots "auto" takes. Sound spans more decades than images do."""
+        return 2 if len(self.settings.shape) == 1 else 1
+
+    def features(self, rows: Array) -> Array:
+        from skgreedy.wavelets._cascade import scatter  # Here, because it imports numba.
+
+        signals = self.layout.split(rows).reshape(-1, math.prod(self.layout.shape))
+        coefficients = scatter(self.settings, signals)
+        compress(coefficients, self.scaling, self.n_roots)
+        return coefficients.reshape(len(rows), -1)
+
+    def study(self, task: tuple[Array, Array], keep: bool) -> tuple[Moments, Array | None]:
+        features = self.features(task[0])
+        return Moments.of(features, task[1]), features if keep else None
+
+
+def _auto_scales(shape: tuple[int, ...]) -> int:
+    """Return the scales that leave 4 to 7 windows along the shortest side, within limits."""
+    octaves = min(shape).bit_length() - 1
+    return max(octaves - 2, min(octaves, 2))
+
+
+def _auto_per_octave(length: int) -> int:
+    return 8 if length >= 256 else 1
+
+
+@public
+class ScatteringFeatures(WaveletTransformer):
+    """Morlet scattering of signals or images: features that small shifts and warps hardly change.
+
+    Order 0 is a local average of the input, order 1 that of its wavelet envelopes, and order 2
+    that of the envelopes' own, coarser envelopes.
+
+    Parameters
+    ----------
+    n_scales : int or "auto", default="auto"
+        Octaves of wavelets (Kymatio's J). Averages span about ``2**n_scales`` samples.
+    n_angles : int, default=8
+        Orientations in half a turn (Kymatio's L). For images only.
+    n_per_octave : int or "auto", default="auto"
+        First-order wavelets in an octave (Kymatio's Q). For signals only.
+    max_order : {0, 1, 2}, default=2
+        The highest order.
+    pooling : {"local", "global"}, default="local"
+        Average in windows, or over the whole input.
+    rotation_invariant : bool, default=False
+        Average over the first wavelet's angle, at each angle between the two wavelets. For images
+        only, and meant for use with ``pooling="global"``.
+    scaling : {"auto", "sqrt", "log"} or None, default="auto"
+        "auto" gives features that are ready to learn from: its windows cover the input evenly, it
+        compresses the envelopes, and it learns to centre each column and to give each path unit
+        variance. The others learn nothing, and start from Kymatio's coefficients `s`: None returns
+        them as they are, "sqrt" gives ``sign(s) sqrt|s|``, and "log" ``sign(s) log(1 + 1e6 |s|)``.
+    shape : tuple of int, default=None
+        The shape of one row; with `channels`, that axis may be left out. Needed for images that
+        come as flat rows or have a side under 8.
+    channels : {"first", "last"}, default=None
+        The axis of a row that holds channels, which are transformed separately.
+    n_jobs : int, default=None
+        Threads, or workers of the active joblib back end. -1 uses every core.
+    verbose : bool, default=False
+        Show a progress bar.
+
+    Attributes
+    ----------
+    n_scales_ : int
+        The number of scales.
+    n_per_octave_ : int or None
+        The number of wavelets in an octave; None for images.
+    output_shape_ : tuple of int
+        A row of features, reshaped to this, has the axes (channel, path, *position).
+    path_names_ : list of str
+        The name of each path.
+    input_shape_ : tuple of int
+        The shape of the rows seen in `fit`.
+    n_features_in_ : int
+        The number of values in a row.
+    feature_names_in_ : ndarray of str
+        The input's column names, if it had any.
+
+    Notes
+    -----
+    The column ``ch0_order2_j0_a45_j1_a90_y12_x8`` is channel 0, through a wavelet of scale 0 at 45
+    degrees and one of scale 1 at 90, averaged around pixel (12, 8). Angles give the direction in
+    which the wave travels, from axis 0 toward axis 1; scale j has ``0.375 / 2**j`` cycles a pixel.
+    For signals, ``order1_f0.175_t64`` is 0.175 cycles a sample, around sample 64.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from skgreedy import ScatteringFeatures
+    >>> images = np.random.default_rng(0).random((5, 32, 32))
+    >>> scattering = ScatteringFeatures(n_scales=3, n_angles=4)
+    >>> scattering.fit_transform(images).shape
+    (5, 976)
+    >>> scattering.output_shape_
+    (1, 61, 4, 4)
+    """
+
+    _max_dims = 2
+    _rules: ClassVar[dict[str, Rule]] = {
+        "n_scales": AUTO | integer(1),
+        "n_angles": integer(1, 64),
+        "n_per_octave": AUTO | integer(1, 256),
+        "max_order": integer(0, 2),
+        "pooling": one_of("local", "global"),
+        "rotation_invariant": FLAG,
+        "scaling": NONE | one_of("auto", "sqrt", "log"),
+    }
+
+    def __init__(
+        self,
+        n_scales: int | str = "auto",
+        *,
+        n_angles: int = 8,
+        n_per_octave: int | str = "auto",
+        max_order: int = 2,
+        pooling: str = "local",
+        rotation_invariant: bool = False,
+        scaling: str | None = "auto",
+        shape: tuple[int, ...] | None = None,
+        channels: str | None = None,
+        n_jobs: int | None = None,
+        verbose: bool = False,
+    ) -> None:
+        self.n_scales = n_scales
+        self.n_angles = n_angles
+        self.n_per_octave = n_per_octave
+        self.max_order = max_order
+        self.pooling = pooling
+        self.rotation_invariant = rotation_invariant
+        self.scaling = scaling
+        self.shape = shape
+        self.channels = channels
+        self.n_jobs = n_jobs
+        self.verbose = verbose
+
+    def _configure(self) -> None:
+        shape = self._layout_.shape
+        self.n_scales_ = _auto_scales(shape) if self.n_scales == "auto" else int(self.n_scales)
+        self.n_per_octave_ = None
+        if len(shape) == 1:
+            if self.rotation_invariant:
+                raise ValueError(
+                    "rotation_invariant needs images, but the rows are signals. If they are "
+                    "flattened images, set shape=(height, width)."
+                )
+            auto = self.n_per_octave == "auto"
+            self.n_per_octave_ = _auto_per_octave(shape[0]) if auto else int(self.n_per_octave)
+        local_grid = "centred" if self.scaling == "auto" else "kymatio"
+        self._settings_ = ScatteringSettings(
+            shape=shape,
+            n_scales=self.n_scales_,
+            n_filters=self.n_per_octave_ or int(self.n_angles),
+            max_order=int(self.max_order),
+            rotation_invariant=bool(self.rotation_invariant),
+            grid="global" if self.pooling == "global" else local_grid,
+        )
+        self._scaling_ = self.scaling
+        network = network_for(self._settings_)
+        self.path_names_ = list(network.labels)
+        n_paths = len(network.labels)
+        self.output_shape_ = self._layout_.n_channels, n_paths, *map(len, network.places)
+
+    def _names(self) -> list[str]:
+        places = network_for(self._settings_).place_labels()
+        return [
+            f"{channel}{path}{place}"
+            for channel in self._layout_.channel_labels()
+            for path in self.path_names_
+            for place in places
+        ]
+
+    @property
+    def _job(self) -> _Job:
+        return _Job(self._layout_, self._settings_, self._scaling_)
+
+    def _allocate(self, rows: Array) -> Array:
+        return allocate(len(rows), math.prod(self.output_shape_), float_type(rows), _CURE)
+
+    def _blocks(self, rows: Array) -> list[slice]:
+        from skgreedy.wavelets._cascade import signals_per_block  # Here, because it imports numba.
+
+        size = signals_per_block(self._settings_, float_type(rows))
+        return row_blocks(len(rows), 1, size // math.gcd(size, self._layout_.n_channels))
+
+    def _learn(self, rows: Array, weights: Array, out: Array | None = None) -> None:
+        """Add rows to the statistics, and put their compressed coefficients in `out`."""
+        if self._scaling_ != "auto":
+            return
+        moments = getattr(self, "_moments_", Moments.of_nothing(math.prod(self.output_shape_)))
+        blocks, study = self._blocks(rows), partial(self._job.study, keep=out is not None)
+        tasks = [(rows[block], weights[block]) for block in blocks]
+        for block, (block_moments, features) in self._map(study, tasks, blocks):
+            moments += block_moments
+            if out is not None:
+                out[block] = features
+        n_channels, n_paths, *places = self.output_shape_
+        shape = n_channels, n_paths, math.prod(places)
+        self._moments_, self._gains_ = moments, path_gains(moments, shape, self._job.n_roots)
+
+    def _standardise(self, features: Array, out: Array) -> None:
+        features -= self._moments_.mean.astype(out.dtype)
+        np.multiply(features, self._gains_.astype(out.dtype), out=out)
+
+    def _transform(self, rows: Array) -> Array:
+        out, blocks = self._allocate(rows), self._blocks(rows)
+        for block, features in self._map(self._job.features, [rows[b] for b in blocks], blocks):
+            if self._scaling_ == "auto":
+                self._standardise(features, out[block])
+            else:
+                out[block] = features
+        return out
+
+    @all_or_nothing
+    def fit(self, X: Data, y: Data = None, sample_weight: Data = None) -> Self:
+        """Learn the shape of the rows and, with ``scaling="auto"``, the scale of each path.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, ...)
+            Signals or images.
+        y : ignored
+        sample_weight : array-like of shape (n_samples,), default=None
+            How much each row counts in the scaling.
+
+        Returns
+        -------
+        self : ScatteringFeatures
+        """
+        rows = self._start(X)
+        self._learn(rows, check_weights(sample_weight, len(rows)))
+        return self
+
+    @all_or_nothing
+    def partial_fit(self, X: Data, y: Data = None, sample_weight: Data = None) -> Self:
+        """Add a batch to the learned scaling, which ends up as after `fit` on all the batches.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, ...)
+        y : ignored
+        sample_weight : array-like of shape (n_samples,), default=None
+
+        Returns
+        -------
+        self : ScatteringFeatures
+        """
+        rows = self._read(X) if hasattr(self, "input_shape_") else self._start(X)
+        self._learn(rows, check_weights(sample_weight, len(rows), allow_all_zero=True))
+        return self
+
+    @all_or_nothing
+    def fit_transform(self, X: Data, y: Data = None, sample_weight: Data = None) -> Array:
+        """Fit, and return the features of the same rows, computing the cascade once.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, ...)
+        y : ignored
+        sample_weight : array-like of shape (n_samples,), default=None
+
+        Returns
+        -------
+        features : ndarray of shape (n_samples, prod(output_shape_))
+        """
+        rows = self._start(X)
+        weights = check_weights(sample_weight, len(rows))
+        if self._scaling_ != "auto":
+            return self._transform(rows)
+        out = self._allocate(rows)
+        self._learn(rows, weights, out)
+        for block in row_blocks(len(out), out[0].nbytes):
+            self._standardise(out[block], out[block])
+        return out
+
+    def transform(self, X: Data) -> Array:
+        """Return the features of each row.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, *input_shape_)
+
+        Returns
+        -------
+        features : ndarray of shape (n_samples, prod(output_shape_))
+            float64 for float64 input, and float32 otherwise.
+        """
+        return self._transform(self._read(X))

@@ -1,0 +1,141 @@
+"""What the two wavelet transformers share: reading rows, and filling an output block by block."""
+
+import math
+from collections.abc import Callable, Iterator
+from typing import Any, ClassVar
+
+import numpy as np
+from sklearn.base import TransformerMixin
+from sklearn.utils import Tags, check_array
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+from skgreedy._base import Model
+from skgreedy._blocks import map_tasks
+from skgreedy._progress import progress
+from skgreedy._typing import Array, Data
+from skgreedy._validation import NONE, Rule, integer, one_of
+from skgreedy.wavelets._layout import Layout, find_layout
+
+_SIDE = integer(1)
+_SHAPE = Rule(
+    "a tuple of positive integers",
+    lambda v: isinstance(v, tuple | list) and len(v) > 0 and all(map(_SIDE.accepts, v)),
+)
+# No time is spent on asking the system whether an output this small fits.
+_SMALL_BYTES = 1 << 26
+
+
+def allocate(n_rows: int, width: int, dtype: np.dtype, cure: str) -> Array:
+    """Return an empty table, or refuse one that the system would grant and then fail to fill."""
+    size = n_rows * width * dtype.itemsize
+    if size > _SMALL_BYTES:
+        import psutil  # Here, to keep `import skgreedy` quick.
+
+        if size > (free := psutil.virtual_memory().available):
+            raise MemoryError(
+                f"The output, {n_rows:,} rows of {width:,} {dtype} columns, needs "
+                f"{size / 1e9:,.1f} GB, and {free / 1e9:,.1f} GB are free. {cure}"
+            )
+    return np.empty((n_rows, width), dtype)
+
+
+def check_numbers(X: Data, owner: Any) -> Array:
+    """Return X as a finite numeric array. Integers stay, to be converted a block at a time."""
+    if isinstance(X, list | tuple):
+        X = np.asarray(X)
+    X = check_array(X, allow_nd=True, estimator=owner, input_name="X")
+    if X.dtype.kind not in "biuf":
+        raise ValueError(f"X must hold real numbers, but its dtype is {X.dtype}.")
+    if X.size == 0:
+        raise ValueError(f"X has shape {X.shape}, so its rows are empty.")
+    return X
+
+
+class WaveletTransformer(TransformerMixin, Model):
+    """Base of the transformers that take signals, images or volumes, and return a table."""
+
+    _rules: ClassVar[dict[str, Rule]] = {
+        "shape": NONE | _SHAPE,
+        "channels": NONE | one_of("first", "last"),
+    }
+    _max_dims: ClassVar[int]
+    shape: tuple[int, ...] | None
+    channels: str | None
+    n_jobs: int | None
+    verbose: bool
+    input_shape_: tuple[int, ...]
+    _layout_: Layout
+
+    def _configure(self) -> None:
+        """Fix every setting that follows from the parameters and the layout."""
+        raise NotImplementedError
+
+    def _names(self) -> list[str]:
+        raise NotImplementedError
+
+    def _start(self, X: Data) -> Array:
+        """Forget earlier calls, learn the layout of X, and return its rows."""
+        self._check_parameters()
+        self._forget()
+        rows = check_numbers(X, self)
+        shape = None if self.shape is None else tuple(map(int, self.shape))
+        self._layout_ = find_layout(rows.shape[1:], shape, self.channels, self._max_dims)
+        validate_data(self, X, skip_check_array=True)
+        self.input_shape_ = rows.shape[1:]
+        self.n_features_in_ = self._layout_.size
+        self._configure()
+        return rows
+
+    def _read(self, X: Data) -> Array:
+        """Return the rows of X, which must have the layout seen in `fit`."""
+        check_is_fitted(self)
+        if hasattr(X, "columns") or (hasattr(self, "feature_names_in_") and np.ndim(X) == 2):
+            validate_data(self, X, skip_check_array=True, reset=False)
+        rows, layout = check_numbers(X, self), self._layout_
+        either_form = (layout.row_shape, (layout.size,)) if self.shape is not None else ()
+        if rows.shape[1:] not in (self.input_shape_, *either_form):
+            name, width = type(self).__name__, math.prod(rows.shape[1:])
+            widths = f" X has {width} features, but {name} is expecting {layout.size} features"
+            raise ValueError(
+                f"X has rows of shape {rows.shape[1:]}, but fit saw shape {self.input_shape_}."
+                + (f"{widths} as input." if width != layout.size else "")
+            )
+        return rows
+
+    def _map(
+        self, function: Callable[[Any], Any], tasks: list[Any], blocks: list[slice]
+    ) -> Iterator[tuple[slice, Any]]:
+        """Yield each block with the result of its task."""
+        results = map_tasks(function, tasks, self.n_jobs)
+        shown = progress(results, self.verbose, type(self).__name__, len(tasks))
+        return zip(blocks, shown, strict=True)
+
+    def get_feature_names_out(self, input_features: Data = None) -> Array:
+        """Return the name of each output column.
+
+        Parameters
+        ----------
+        input_features : array-like of str, default=None
+            Only checked against the columns seen in `fit`.
+
+        Returns
+        -------
+        names : ndarray of str, of shape (n_features_out,)
+        """
+        check_is_fitted(self)
+        if input_features is not None:
+            known = getattr(self, "feature_names_in_", None)
+            if known is not None and not np.array_equal(input_features, known):
+                raise ValueError("input_features is not equal to feature_names_in_.")
+            if len(input_features) != self.n_features_in_:
+                raise ValueError(
+                    "input_features should have length equal to the number of features, "
+                    f"{self.n_features_in_}, but has {len(input_features)}."
+                )
+        return np.array(self._names(), dtype=object)
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.three_d_array = True
+        tags.transformer_tags.preserves_dtype = ["float64", "float32"]
+        return tags
