@@ -1,7 +1,7 @@
 """Deterministic annealing when all rows are at hand: settle, merge, split and cool."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import count
 
 import numpy as np
@@ -14,7 +14,7 @@ from skgreedy.annealing._kernels import associate, push_axes
 from skgreedy.annealing._space import Space
 
 _STEPS_PER_TEMPERATURE = 2
-_FIRST_POWER_STEPS = 5
+_MOST_POWER_STEPS = 30
 # Two prototypes whose divergence is below this share of the temperature are one.
 _MERGE_GAP = 0.02
 
@@ -82,8 +82,12 @@ class Annealer:
         self.masses = np.ones(len(self.points))
         self.axes = self._noise(self.points)
         self.temperature = temperature
-        for _ in range(_FIRST_POWER_STEPS + 1):
+        before = 0.0
+        for number in range(_MOST_POWER_STEPS):
             self.step()
+            if number > 2 and self.critical.max() <= before * (1 + max(1 / len(self.Z), 5e-4)):
+                break
+            before = self.critical.max()
         return max(float(self.critical.max()), 1e-30)
 
     def _noise(self, like: Array) -> Array:
@@ -177,6 +181,7 @@ class Annealer:
         it, the error is the distortion and every unstable cell splits.
         """
         log = Log()
+        self.temperature /= schedule.cooling**0.5
         for _ in progress(count(), schedule.verbose, "annealing"):
             self._merge_and_prune()
             error, needs = (
@@ -185,7 +190,7 @@ class Annealer:
             temperature = self.temperature * self.space.size
             log.entries.append((temperature, len(self.points), error, self.rows_seen))
             if schedule.keep_stages:
-                log.stages.append(self.codebook())
+                log.stages.append(replace(self.codebook(), nearest_only=True))
             log.stop_reason = self._cool_and_split(budget, schedule, needs)
             if log.stop_reason:
                 break
@@ -209,7 +214,8 @@ class Annealer:
         if not wanted.any():
             return "no_gain"
         # Nothing would happen at the temperatures above the next critical one.
-        colder = min(self.temperature, float(self.critical[wanted].max())) * schedule.cooling
+        next_critical = float(self.critical[wanted].max())
+        colder = min(self.temperature * schedule.cooling, next_critical * schedule.cooling**0.5)
         if colder < schedule.floor * self.first_critical:
             return "min_temperature"
         self.temperature = colder

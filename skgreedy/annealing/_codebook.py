@@ -1,5 +1,6 @@
 """A set of prototypes and the one rule that associates rows with them."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
@@ -221,6 +222,18 @@ class Codebook:
                 for z in parts
             ]
         )
+
+    def doubts(self, rows: "Rows", factors: Sequence[float] = (1.0,)) -> Array:
+        """Return 1 - the posterior of each row's class, with the scores times each factor."""
+        doubts = np.empty((len(factors), len(rows.Z)))
+        for block in self.blocks(len(rows.Z)):
+            part = rows.take(block)
+            scores = self.score(part.Z, part.beam)
+            own = scores.per_candidate(self.labels) == part.targets
+            for line, factor in zip(doubts, factors, strict=True):
+                values = np.maximum(scores.values * float(factor), kernels.ABSENT)
+                line[block] = kernels.contrast(values, own, part.weights.astype(values.dtype))
+        return doubts
 
     def mistakes(self, rows: "Rows") -> tuple[Array, Array]:
         """Return each row's winner, and its squared error or whether that winner is wrong."""

@@ -31,7 +31,6 @@ class Node:
     # For classifiers: the classes that get prototypes here, and whether those will be tuned.
     classes: Array | None = None
     tuned: bool = False
-    appetite: float = 0.0
 
 
 def _mean_of(node: Node, rows: Rows, label: int) -> tuple[Codebook, Log]:
@@ -49,9 +48,9 @@ def _classify_node(node: Node) -> tuple[Codebook, Log]:
         budget = node.budget or (len(among) if len(among) <= 256 else BRANCHING)
         sample = draw_for_annealing(rows, among, budget, rng)
         codebook, log = anneal_classes(
-            node.space, sample, budget, node.schedule, rng, node.start, node.appetite
+            node.space, sample, budget, node.schedule, rng, node.start, 0.05 * node.tuned
         )
-        if node.tuned or node.budget is None or node.seed[1] == 0:
+        if node.tuned or node.seed[1] == 0 or (node.budget is None and budget < len(among)):
             return codebook, log
         # Untuned children that gain nothing would raise the training error.
         if rows.weights @ codebook.mistakes(rows)[1] < rows.weights @ (rows.targets != majority):
@@ -143,7 +142,7 @@ class LevelGrower:
         return np.array([np.bincount(targets[r], weights[r], n_classes) for r in self.cell_rows])
 
     def classify(
-        self, budget: int | None, tuned: bool, appetite: float, errors: Array | None = None
+        self, budget: int | None, tuned: bool, errors: Array | None = None
     ) -> tuple[Codebook, list[Log]]:
         """Share `budget` among the cells by their error, and anneal them. Pure cells stay whole."""
         table = self.class_table()
@@ -159,15 +158,16 @@ class LevelGrower:
             if floors.sum() > budget:
                 floors = self._floors()
             sizes = np.array([len(rows) for rows in self.cell_rows])
-            ceilings = np.where(impurity > 0, np.maximum(sizes // 2, (table > 0).sum(axis=1)), 1)
             needs = impurity if errors is None else errors + 0.1 * impurity
+            # An error or two can justify only a few prototypes, and none at all just the one.
+            wrong = np.maximum(needs, impurity) * sizes / table.sum(axis=1)
+            ceilings = np.minimum(sizes // 2, 1.5 + 8 * wrong).astype(int)
+            ceilings = np.maximum(ceilings, (table > 0).sum(axis=1))
             counts = apportion(budget, np.sqrt(needs), floors, ceilings).tolist()
         extras = []
         for weights, order, count in zip(table, np.argsort(-rank, axis=1), counts, strict=True):
             classes = order[: np.count_nonzero(weights)][:count]
-            extras.append(
-                {"budget": count, "classes": classes, "tuned": tuned, "appetite": appetite}
-            )
+            extras.append({"budget": count, "classes": classes, "tuned": tuned})
         return self._run(_classify_node, extras)
 
     def cluster(self, budget: int | None) -> tuple[Codebook, list[Log]]:

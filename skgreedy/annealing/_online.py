@@ -14,6 +14,8 @@ from skgreedy.annealing._growing import cell_members
 from skgreedy.annealing._layout import Layout
 
 PERIOD = 256
+# Working coordinates give the rows a variance of about 1, so no cell splits above this.
+_FIRST_CRITICAL = 2.0
 
 
 @dataclass(frozen=True)
@@ -113,9 +115,8 @@ class Stream:
     chunker: Chunker = field(default_factory=lambda: Chunker(PERIOD))
     reservoir: Reservoir = field(default_factory=Reservoir)
     level_began: int = 0
-    # The temperature of the association, and the first critical one, in working coordinates.
-    temperature: float = np.inf
-    first_critical: float = 0.0
+    # The temperature of the association, in working coordinates.
+    temperature: float = _FIRST_CRITICAL
     stop_reason: str = "end_of_data"
 
     @property
@@ -141,14 +142,11 @@ class Stream:
 
     def cool(self, distances: Array, width: int, schedule: Schedule) -> None:
         """Cool in whole steps to just below where cells of the present size would melt together."""
-        distortion = float(distances.mean())
-        self.first_critical = max(self.first_critical, 2 * distortion)
-        floor = schedule.floor * self.first_critical
-        target = max(distortion / width / 2, floor, 1e-12)
+        floor = max(schedule.floor * _FIRST_CRITICAL, 1e-12)
+        target = max(float(distances.mean()) / width / 2, floor)
         if self.temperature > target:
-            self.temperature = min(self.temperature, max(self.first_critical, target))
             steps = np.ceil(np.log(target / self.temperature) / np.log(schedule.cooling))
-            self.temperature = max(self.temperature * schedule.cooling**steps, floor, 1e-12)
+            self.temperature = max(self.temperature * schedule.cooling**steps, floor)
         elif self.temperature < target / 8:
             self.temperature = target
 

@@ -95,7 +95,6 @@ class ClusterStream(Stream):
 
         self.levels, self.price = [moved(self.levels[0])], self.price * ratio
         self.clusters = self.clusters and moved(self.clusters)
-        self.temperature, self.first_critical = np.inf, self.first_critical * ratio
 
     def _deepen(self, settings: Settings, rng: np.random.Generator) -> None:
         """Freeze the last level. Each cell's first child is its mean, and takes over its label."""
@@ -107,7 +106,7 @@ class ClusterStream(Stream):
         means, masses = pool(space.embed(X[rows])[:, :-1], weights[rows], cells, len(above))
         level = Codebook.of(space, means, masses / masses.mean(), 1.0, above.labels)
         self.levels.append(replace(level, parents=parents))
-        self.level_began, self.price, self.temperature = self.n_seen, 0.0, np.inf
+        self.level_began, self.price = self.n_seen, 0.0
 
     def _learn(
         self, X: Array, weights: Array, budget: int, settings: Settings, rng: np.random.Generator

@@ -11,6 +11,7 @@ from skgreedy.annealing._online import PERIOD, Settings, Stream, absorb, first_c
 from skgreedy.annealing._partition import draw_by_need
 from skgreedy.annealing._scales import WIDE, choose_space
 from skgreedy.annealing._space import Space
+from skgreedy.annealing._summary import Summary
 from skgreedy.annealing._supervised import linear_fit, output_scales, with_models
 from skgreedy.annealing._training import best_sharpness, calibrated, prepare
 from skgreedy.annealing._tuning import Tuner, with_metric
@@ -26,6 +27,12 @@ class SupervisedStream(Stream):
     doubts: Array = field(default_factory=lambda: np.ones(4096, np.float32))
     # What the rows looked like when the columns were last scaled.
     scaled_for: tuple[int, int] = (0, 0)
+
+    def rehearse(self, summary: Summary, half_life: float | None) -> None:
+        """Remember stand-ins for the rows that `fit` saw."""
+        rng, count = self.generator(), min(self.n_before, 2048)
+        self.reservoir.add((*summary.draw(count, rng), np.ones(count)), half_life, rng)
+        self.reservoir.n_seen = self.n_before
 
     def relabel(self, new_codes: Array) -> None:
         """Follow the classes to their new positions, after another has joined them."""
@@ -50,8 +57,8 @@ class SupervisedStream(Stream):
         self.doubts[self.reservoir.add((X, y, weights), settings.half_life, rng)] = 1
         if self.doubled and not self.n_before and self._needs_new_scales():
             self._rescale(settings, rng)
-        elif self.tuner is None and len(self.reservoir) >= 32:
-            self._prepare(settings, keep_temperature=True)
+        elif self.tuner is None and settings.fine_tune:
+            self._prepare(settings, resumed=True)
         n_classes = 1 if y.ndim == 2 else len(np.unique(self.levels[-1].labels))
         if self.ready_to_deepen(settings.layout, n_classes) and self.levels[-1].errors.any():
             self._deepen(settings, rng)
@@ -95,26 +102,23 @@ class SupervisedStream(Stream):
         else:
             label = y[:1] if y.ndim == 1 else None
             level = Codebook.of(space, space.embed(X[:1])[:, :-1], np.zeros(1), 1.0, label)
-        self.levels, self.temperature, self.first_critical = [level], np.inf, 0.0
+        self.levels = [level]
         if y.ndim == 2:
             self.levels = [replace(level, outputs=output_scales(y, weights))]
             rows = self._recall(slice(None), settings)
             self.levels = [with_models(self.levels[0], rows, linear_fit(rows))]
         self._prepare(settings)
 
-    def _prepare(self, settings: Settings, keep_temperature: bool = False) -> None:
+    def _prepare(self, settings: Settings, resumed: bool = False) -> None:
         sample, level = self._recall(slice(512), settings), self.levels[-1]
-        if settings.fine_tune:
-            ready, self.tuner = prepare(
-                with_metric(level, settings.rescale and not keep_temperature), sample
-            )
-            # One pass is too short for dropout, or for a hot start, to pay.
-            self.tuner.dropout, ready = 0.0, ready.sharpened(1 if ready.models is None else 3)
-            self.levels[-1] = (
-                replace(ready, temperature=level.temperature) if keep_temperature else ready
-            )
-        elif not keep_temperature:
+        if not settings.fine_tune:
             self.levels[-1] = calibrated(level, sample)
+            return
+        ready, self.tuner = prepare(with_metric(level, settings.rescale), sample)
+        # One pass is too short for dropout, or for a hot start, to pay.
+        self.tuner.dropout = 0.0
+        if not resumed:
+            self.levels[-1] = ready.sharpened(1 if ready.models is None else 3)
 
     def _deepen(self, settings: Settings, rng: np.random.Generator) -> None:
         """Freeze the last level, and give each of its cells one child: its own class's mean."""
@@ -132,7 +136,7 @@ class SupervisedStream(Stream):
         )
         parents = np.arange(len(above), dtype=np.int32)
         self.levels.append(replace(level, parents=parents, nearest_only=not settings.fine_tune))
-        self.level_began, self.temperature, self.first_critical = self.n_seen, np.inf, 0.0
+        self.level_began = self.n_seen
         self._admit(self._recall(slice(None), settings))
         self._prepare(settings)
 
@@ -185,7 +189,7 @@ class SupervisedStream(Stream):
     def _pace(self, settings: Settings) -> float:
         age = min(self.n_seen - self.level_began, 2 * (settings.half_life or np.inf))
         first, steady_rows = (3.0, 8000) if self._wide else (1.6, 4000)
-        # After `fit`, the reservoir lacks the old rows, which bold steps would forget.
+        # After `fit`, the reservoir holds only stand-ins for the old rows.
         cautious = self.n_before and settings.half_life is None
         return first / np.sqrt(1 + age / steady_rows) * (0.25 if cautious else 1)
 
@@ -203,7 +207,8 @@ class SupervisedStream(Stream):
             level = level.sharpened((best_sharpness(level, rows)[0] / self._warmth) ** 0.5)
         scores = level.score(rows.Z, rows.beam)
         winners = scores.winners()
-        cells, found, wrong = winners.copy(), np.ones(len(winners), bool), np.zeros(len(winners))
+        cells, found = winners.copy(), np.ones(len(winners), bool)
+        wrong: Array = ~found
         if classify and (wrong := level.labels[winners] != rows.targets).any():
             cells[wrong] = scores.of_class(level.labels, rows.targets, wrong).winners()
             found = level.labels[cells] == rows.targets
@@ -226,7 +231,7 @@ class SupervisedStream(Stream):
         tally = np.bincount(winners, rows.weights * mistakes, len(level))
         level = replace(level, masses=level.masses * fade, errors=level.errors * fade + tally)
         # Under tuning, the pull to the mean serves only to place young prototypes.
-        self.levels[-1] = absorb(level, shares, rows.Z, 1.0 if self.tuner is None else 3.0)
+        self.levels[-1] = absorb(level, shares, rows.Z, *([] if self.tuner is None else [3.0]))
         needs = np.where(self.unstable(distances) | ~found, mistakes * rows.weights, 0)
         self._split(rows, needs, np.where(found, cells, winners), found, settings, n_classes, rng)
         return lopsided

@@ -17,27 +17,14 @@ _BATCH = 256
 _WARMTH = 1.2
 
 
-def _posterior_losses(codebook: Codebook, rows: Rows, factors: Array) -> Array:
-    """Return the mean log loss with the scores multiplied by each factor."""
-    losses = np.zeros(len(factors))
-    for block in codebook.blocks(len(rows.Z)):
-        part = rows.take(block)
-        scores = codebook.score(part.Z, part.beam)
-        own = scores.per_candidate(codebook.labels) == part.targets
-        for i, factor in enumerate(factors):
-            values = np.maximum(scores.values * float(factor), kernels.ABSENT)
-            doubts = kernels.contrast(values, own, part.weights.astype(values.dtype))
-            losses[i] -= part.weights @ np.log(1 + DOUBT - doubts)
-    return losses / rows.weights.sum()
-
-
 def best_sharpness(codebook: Codebook, rows: Rows, reach: float = 4.0) -> tuple[float, float]:
     """Return the factor on the scores, from 1 / reach to reach, of least log loss; and the loss."""
     # A light prior keeps the factor near 1 when the rows say little, as when none is wrong.
     centre, spacing = 0.0, np.log(reach) / 2
     while True:
         logs = centre + spacing * np.arange(-2, 3)
-        losses = _posterior_losses(codebook, rows, np.exp(logs))
+        doubts = codebook.doubts(rows, np.exp(logs).tolist())
+        losses = -np.log(1 + DOUBT - doubts) @ rows.weights / rows.weights.sum()
         losses += 0.5 * (logs / np.log(reach)) ** 2 / len(rows.Z)
         best = int(losses.argmin())
         if spacing < 0.75:

@@ -147,9 +147,16 @@ class TreeSolver:
             winners, wrong = grower.start.mistakes(rows)
             parents = grower.start.parents[winners]
             errors = np.bincount(parents, rows.weights * wrong, len(grower.cell_rows))
-        # A budget that the user set is worth spending even where no training row is wrong yet.
-        appetite = 0.05 if fine_tune and not isinstance(self.layout.budget, str) else 0.0
-        level, logs = grower.classify(budget, fine_tune, appetite, errors)
+        elif fine_tune and depth:
+            # A tuned level is often right on all its training rows; its doubts show what is left.
+            above = self.levels[-1]
+            beam = route_all(self.levels[:-1], self.X, self.layout.beam_width)
+            Z = rows.Z if above.space is grower.space else above.space.embed(self.X)
+            doubts = rows.weights * above.doubts(rows._replace(Z=Z, beam=beam))[0]
+            errors = np.array([doubts[cell].sum() for cell in grower.cell_rows])
+        if not fine_tune and depth and (budget or 0) >= len(self.X):
+            budget = None
+        level, logs = grower.classify(budget, fine_tune, errors)
         if (
             depth
             and len(level) == len(grower.cell_rows)

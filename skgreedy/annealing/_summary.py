@@ -1,0 +1,56 @@
+"""A sketch of the rows that `fit` saw, so that `partial_fit` does not forget them.
+
+Tuned prototypes cannot serve: they lie where they draw the best borders, not where the rows are.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from skgreedy._saving import record
+from skgreedy._typing import Array
+from skgreedy.annealing._merging import pool
+
+_MOST_NUMBERS = 32_768
+
+
+@record
+@dataclass
+class Summary:
+    """The means of the heaviest cells, as offsets from `origin` in units of `spread`."""
+
+    origin: Array
+    spread: Array
+    offsets: Array
+    targets: Array
+    masses: Array
+
+    def draw(self, count: int, rng: np.random.Generator) -> tuple[Array, Array]:
+        """Return rows and targets that stand in for the real ones."""
+        odds = self.masses + self.masses.mean() / 4
+        cells = rng.choice(len(odds), count, p=odds / odds.sum())
+        # Noise would make a regression's targets wrong, whereas a class has room for it.
+        noise = rng.standard_normal((count, len(self.origin))) * (self.targets.ndim == 1)
+        return self.origin + self.spread * (self.offsets[cells] + noise), self.targets[cells]
+
+
+def summarise(X: Array, targets: Array, weights: Array, winners: Array) -> Summary:
+    """Sketch rows by the prototypes that win them, and by class if `targets` are classes."""
+    classify = targets.ndim == 1
+    n_classes = int(targets.max()) + 1 if classify else 1
+    keys = winners.astype(np.int64) * n_classes + (targets if classify else 0)
+    keys, cells = np.unique(keys, return_inverse=True)
+    labels = (keys % n_classes).astype(np.int32)
+    means, masses = pool(X, weights, cells, len(keys))
+    some = slice(0, None, 1 + len(X) // 1024)
+    spread = (X[some] - means[cells[some]]).std(axis=0, dtype=float)
+    spread += 1e-3 * means.std(axis=0, dtype=float) + 1e-300
+    # Ranked within their class, so that every class is there.
+    order = np.lexsort((-masses, labels))
+    ranks = np.arange(len(order)) - np.searchsorted(labels[order], labels[order])
+    count = min(winners.max() + 1 + n_classes, max(4 * n_classes, _MOST_NUMBERS // X.shape[1]))
+    kept = order[np.argsort(ranks, kind="stable")[:count]]
+    origin = means[kept].mean(axis=0, dtype=float)
+    offsets = ((means[kept] - origin) / spread).astype(np.float32)
+    values = labels if classify else pool(targets, weights, cells, len(keys))[0]
+    return Summary(origin, spread, offsets, values[kept], masses[kept])
