@@ -1,0 +1,267 @@
+"""StreamingPipeline: warm-up, freezing, and rejected batches."""
+
+import pickle
+from copy import deepcopy
+from itertools import pairwise
+
+import joblib
+import numpy as np
+import pandas as pd
+import polars as pl
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy import sparse
+from sklearn import config_context
+from sklearn.base import clone
+from sklearn.cluster import MiniBatchKMeans
+from sklearn.datasets import load_digits, make_classification
+from sklearn.decomposition import PCA, IncrementalPCA
+from sklearn.feature_extraction.text import HashingVectorizer
+from sklearn.frozen import FrozenEstimator
+from sklearn.linear_model import LogisticRegression
+from sklearn.model_selection import GridSearchCV
+from sklearn.naive_bayes import GaussianNB, MultinomialNB
+from sklearn.pipeline import make_pipeline, make_union
+from sklearn.preprocessing import MaxAbsScaler, MinMaxScaler, Normalizer, StandardScaler
+from sklearn.utils.estimator_checks import parametrize_with_checks
+
+from skgreedy import ODAClassifier, ScatteringFeatures, WaveletPyramid
+from skgreedy.pipeline import StreamingPipeline, make_streaming_pipeline
+
+X, y = make_classification(300, 6, n_informative=4, n_classes=3, shift=5, scale=3, random_state=0)
+CLASSES = [0, 1, 2]
+AS_PIPELINE = "Like Pipeline, it fits its steps in place."
+
+
+@pytest.fixture(autouse=True)
+def exported(monkeypatch):
+    monkeypatch.setattr("skgreedy.StreamingPipeline", StreamingPipeline, raising=False)
+
+
+def bayes(warmup=100):
+    """GaussianNB keeps the count and mean of what it was fed, so tests can read them."""
+    return make_streaming_pipeline(StandardScaler(), GaussianNB(), warmup=warmup)
+
+
+def stream(model, cuts, X=X, y=y, weights=None, classes=CLASSES):
+    for start, stop in pairwise(cuts):
+        batch_weights = None if weights is None else weights[start:stop]
+        first_classes = classes if start == 0 else None
+        model.partial_fit(X[start:stop], y[start:stop], first_classes, batch_weights)
+    return model
+
+
+def class_means(features, labels=y, weights=None):
+    weights = np.ones(len(labels)) if weights is None else weights
+    return [np.average(features, axis=0, weights=weights * (labels == c)) for c in CLASSES]
+
+
+@parametrize_with_checks(
+    [bayes()],
+    expected_failed_checks=lambda estimator: {
+        "check_dont_overwrite_parameters": AS_PIPELINE,
+        "check_estimators_overwrite_params": AS_PIPELINE,
+    },
+)
+def test_estimator_checks(estimator, check):
+    check(estimator)
+
+
+@pytest.mark.parametrize("cuts", [[0, 300], [0, 100, 300], [0, 7, 99, 101, 300], range(301)])
+def test_last_step_learns_each_row_once_on_frozen_features(cuts):
+    model, scaler = stream(bayes(), cuts), StandardScaler().fit(X[:100])
+    assert_allclose(model[0].mean_, scaler.mean_)
+    assert_array_equal(model[-1].class_count_, np.bincount(y))
+    assert_allclose(model[-1].theta_, class_means(scaler.transform(X)))
+
+
+@pytest.mark.parametrize("n_rows", [45, 200])
+def test_model_does_not_depend_on_cuts_during_or_after_warm_up(n_rows):
+    model = make_streaming_pipeline(StandardScaler(), ODAClassifier(random_state=0), warmup=64)
+    whole = stream(clone(model), [0, n_rows], classes=None).predict_proba(X)
+    for cuts in range(n_rows + 1), [0, 3, 41, n_rows]:
+        assert_array_equal(stream(clone(model), cuts, classes=None).predict_proba(X), whole)
+
+
+def test_predicts_after_every_call_from_all_rows_so_far():
+    model = make_streaming_pipeline(StandardScaler(), ODAClassifier(random_state=0))
+    names = np.array(["cat", "dog", "eel"])[y]
+    for stop in range(1, 30):
+        model.partial_fit(X[stop - 1 : stop], names[stop - 1 : stop])
+        assert set(model.predict(X)) <= set(model.classes_) == set(names[:stop])
+    assert stream(bayes(), [0, 40, 45])[-1].class_count_.sum() == 45
+
+
+def test_warm_up_costs_a_few_passes_and_keeps_no_rows_afterwards(monkeypatch):
+    taught, partial_fit = [], StandardScaler.partial_fit
+
+    def counted(self, X, y=None):
+        taught.append(len(X))
+        return partial_fit(self, X, y)
+
+    monkeypatch.setattr(StandardScaler, "partial_fit", counted)
+    model = stream(bayes(256), range(258))
+    assert sum(taught) < 7 * 256
+    assert len(pickle.dumps(model)) < X[:50].nbytes
+
+
+@pytest.mark.parametrize("n_seen", [0, 33, 60, 95, 150])
+@pytest.mark.parametrize("fault", ["nan", "infinity", "length", "weight", "width"])
+def test_bad_batch_changes_nothing(n_seen, fault):
+    model = stream(bayes(), [0, n_seen] if n_seen else [])
+    rows, labels, weights = X[-6:].copy(), y[-6:].copy(), np.ones(6)
+    if fault in ("nan", "infinity"):
+        rows[-1, 0] = float(fault)
+    weights[-1] -= 2 * (fault == "weight")
+    rows = {"width": rows[:, : 5 if n_seen else 0], "length": rows[:5]}.get(fault, rows)
+    before = joblib.hash(model)
+    with pytest.raises(ValueError):
+        model.partial_fit(rows, labels, CLASSES, weights)
+    assert joblib.hash(model) == before
+
+
+def test_batch_that_only_the_last_step_rejects_does_not_end_the_warm_up():
+    model = stream(bayes(), [0, 95])
+    before = joblib.hash(model)
+    with pytest.raises(ValueError, match="label"):
+        model.partial_fit(X[95:105], [0] * 9 + [7])
+    assert joblib.hash(model) == before
+
+
+def test_labels_cannot_change_kind_while_rows_are_kept():
+    model = make_streaming_pipeline(StandardScaler(), ODAClassifier()).partial_fit(X[:8], y[:8])
+    with pytest.raises(ValueError, match="kind"):
+        model.partial_fit(X[:8], y[:8].astype(str))
+
+
+def test_weights_reach_every_step_and_weightless_rows_do_not_count():
+    weights = np.random.default_rng(0).integers(0, 3, len(X)).astype(float)
+    wild = np.where(weights[:, None] > 0, X, 1e30)
+    model = make_streaming_pipeline(MinMaxScaler(), StandardScaler(), GaussianNB(), warmup=100)
+    stream(model, range(0, 301, 20), wild, weights=weights)
+    first = np.flatnonzero(weights)[:100]
+    steps = make_pipeline(MinMaxScaler(), StandardScaler())
+    steps.fit(X[first], standardscaler__sample_weight=weights[first])
+    assert_allclose(model[-1].theta_, class_means(steps.transform(X), y, weights))
+
+
+def test_fit_takes_weights_with_and_without_routing():
+    weights = np.random.default_rng(0).random(len(X))
+    features = StandardScaler().fit_transform(X, sample_weight=weights)
+    expected = class_means(features, y, weights)
+    assert_allclose(bayes().fit(X, y, sample_weight=weights)[-1].theta_, expected)
+    with config_context(enable_metadata_routing=True):
+        model = bayes()
+        for _, step in model.steps:
+            step.set_fit_request(sample_weight=True)
+        assert_allclose(model.fit(X, y, sample_weight=weights)[-1].theta_, expected)
+
+
+@pytest.mark.parametrize("n_streamed", [0, 40])
+def test_partial_fit_after_fit_builds_on_the_model(n_streamed):
+    model = stream(bayes(), [0, n_streamed] if n_streamed else []).fit(X[:50], y[:50])
+    stream(model, [50, 120, 300])
+    assert_allclose(model[-1].theta_, class_means(StandardScaler().fit(X[:50]).transform(X)))
+
+
+@pytest.mark.parametrize("method", ["fit_transform", "fit_predict"])
+def test_other_ways_to_fit_end_the_warm_up(method):
+    model = make_streaming_pipeline(StandardScaler(), MiniBatchKMeans(2, random_state=0))
+    getattr(model.partial_fit(X[:20]), method)(X[100:200])
+    assert_allclose(model.partial_fit(X)[0].mean_, X[100:200].mean(axis=0))
+    assert not hasattr(bayes(), method)
+
+
+@pytest.mark.parametrize("frame", [pd.DataFrame, pl.DataFrame])
+def test_frames_keep_their_names(frame):
+    table = frame(dict(zip("abcdef", X.T, strict=True)))
+    model = stream(bayes(), [0, 30, 50], table)
+    with pytest.raises(ValueError, match="same order"):
+        model.partial_fit(table[list("fedcba")][50:], y[50:])
+    stream(model, [50, 300], table)
+    assert list(model.feature_names_in_) == list("abcdef")
+    assert_allclose(model[-1].theta_, stream(bayes(), [0, 300])[-1].theta_)
+
+
+def test_lists_sparse_rows_and_text():
+    expected = stream(bayes(), [0, 300])[-1].theta_
+    assert_allclose(stream(bayes(), [0, 9, 300], X.tolist(), y.tolist())[-1].theta_, expected)
+    model = make_streaming_pipeline(MaxAbsScaler(), MultinomialNB(), warmup=100)
+    stream(model, [0, 9, 300], sparse.csr_array(abs(X)))
+    assert_allclose(model[0].scale_, abs(X[:100]).max(axis=0))
+    words = [["red rose", "blue sky", "green leaf"][label] for label in y]
+    model = make_streaming_pipeline(HashingVectorizer(alternate_sign=False, n_features=64), *model)
+    assert stream(clone(model), [0, 9, 300], words).score(words, y) == 1
+
+
+def test_caller_may_reuse_its_buffer():
+    model, buffer = bayes(), np.empty((20, 6))
+    for start in range(0, 300, 20):
+        buffer[:] = X[start : start + 20]
+        model.partial_fit(buffer, y[start : start + 20], CLASSES)
+    assert_allclose(model[0].mean_, X[:100].mean(axis=0))
+
+
+def test_unions_and_frozen_stateless_and_nested_steps():
+    frozen = FrozenEstimator(StandardScaler().fit(X[200:]))
+    nested = make_pipeline(Normalizer(), MinMaxScaler())
+    union = make_union(frozen, nested, "passthrough", FrozenEstimator(PCA(2).fit(X)))
+    expected = deepcopy(union).fit(X[:100]).transform(X)
+    model = make_streaming_pipeline(union, "passthrough", GaussianNB(), warmup=100)
+    assert_allclose(stream(model, [0, 10, 300])[-1].theta_, class_means(expected))
+
+
+def test_step_that_needs_a_whole_first_batch():
+    model = make_streaming_pipeline(StandardScaler(), MiniBatchKMeans(19, random_state=0))
+    assert model.partial_fit(X[:19]).transform(X).shape == (300, 19)
+
+
+def test_last_transformer_goes_on_learning():
+    model = make_streaming_pipeline(StandardScaler(), IncrementalPCA(2), warmup=100)
+    assert stream(model, [0, 50, 300], classes=None)[-1].n_samples_seen_ == 300
+
+
+@pytest.mark.parametrize(
+    ("steps", "name"),
+    [
+        ([PCA(), GaussianNB()], "'pca'"),
+        ([make_union(StandardScaler(), PCA()), GaussianNB()], "'featureunion__pca'"),
+        ([StandardScaler(), LogisticRegression()], "'logisticregression'"),
+    ],
+)
+def test_refuses_other_steps_by_name(steps, name):
+    with pytest.raises(TypeError, match=name):
+        make_streaming_pipeline(*steps).partial_fit(X, y)
+
+
+def test_refuses_new_features_under_a_learned_model_and_a_long_warm_up():
+    with pytest.raises(ValueError, match="would shift"):
+        make_streaming_pipeline(StandardScaler(), GaussianNB().fit(X, y)).partial_fit(X, y)
+    with pytest.raises(ValueError, match="warmup"):
+        bayes(4097).partial_fit(X, y, CLASSES)
+
+
+@pytest.mark.parametrize("n_seen", [45, 150])
+def test_saved_mid_stream_continues_identically(n_seen):
+    model = stream(bayes(), [0, n_seen])
+    saved = pickle.dumps(model)
+    assert b"skgreedy.pipeline" not in saved
+    loaded = stream(pickle.loads(saved), [n_seen, 300])
+    assert_array_equal(loaded.predict_proba(X), stream(model, [n_seen, 300]).predict_proba(X))
+
+
+def test_clone_slices_and_search():
+    model = stream(bayes(77), [0, 40])
+    assert model[:1].warmup == clone(model).warmup == 77
+    assert stream(clone(model), [0, 10])[-1].class_count_.sum() == 10
+    search = GridSearchCV(model, {"gaussiannb__var_smoothing": [1e3, 1e-9]}, cv=2)
+    assert search.fit(X, y, sample_weight=1.0 + y).best_index_ == 1
+
+
+def test_images_through_both_wavelet_transformers():
+    digits = load_digits()
+    union = make_union(WaveletPyramid(), ScatteringFeatures(n_angles=4))
+    expected = clone(union).fit(digits.images[:100]).transform(digits.images[:300])
+    model = make_streaming_pipeline(union, GaussianNB(), warmup=100)
+    stream(model, [0, 1, 60, 300], digits.images, digits.target % 3)
+    assert_allclose(model[-1].theta_, class_means(expected, digits.target[:300] % 3), atol=1e-12)
