@@ -156,6 +156,8 @@ class AnnealingModel(Model, ABC):
             self._stream_ = self._new_stream(draw_seed(self.random_state))
             if self.__sklearn_is_fitted__():
                 self._stream_.resume(self._levels_, *self._fitted_on_)
+                if "_summary_" in self.__dict__:
+                    self._stream_.rehearse(self.__dict__.pop("_summary_"), self.half_life)
             else:
                 self._history_, self._stages_ = [], []
         stream, settings = self._stream_, None

@@ -13,6 +13,7 @@ from skgreedy.annealing._labelled import held_out_splits
 from skgreedy.annealing._layout import Layout
 from skgreedy.annealing._online_supervised import SupervisedStream
 from skgreedy.annealing._scales import choose_space
+from skgreedy.annealing._summary import summarise
 from skgreedy.annealing._supervised import FlatSolver, output_scales
 
 
@@ -38,15 +39,17 @@ class FlatPredictor(AnnealingModel):
         outputs, least, start = None, 1, levels[0] if levels else None
         if y.ndim == 2:
             outputs = output_scales(y, weights)
-            y = (y - outputs[0]) / outputs[1]
+            targets = (y - outputs[0]) / outputs[1]
         else:
-            least = len(np.unique(y))
+            targets, least = y, len(np.unique(y))
         if start is None:
-            space = choose_space(self.divergence, X, y if self.scale else None, weights, None, rng)
+            space = choose_space(
+                self.divergence, X, targets if self.scale else None, weights, None, rng
+            )
         else:
             space, least = start.space, len(start)
         budget = max(least, settings.layout.sizes(len(X), least)[0])
-        rows = Rows(space.embed(X), y, weights / weights.mean())
+        rows = Rows(space.embed(X), targets, weights / weights.mean())
         solver = FlatSolver(
             space, rows, settings.schedule, settings.fine_tune, rng, start, bool(self.scale)
         )
@@ -55,6 +58,7 @@ class FlatPredictor(AnnealingModel):
         )
         winners, errors = codebook.mistakes(rows)
         codebook = codebook.tallied(winners, rows.weights, errors)
+        self._summary_ = summarise(X, y, rows.weights, winners)
         log.close(codebook, float(codebook.errors.sum()) / len(X), settings.schedule)
         log.stages = [replace(stage, outputs=outputs) for stage in log.stages]
         return self._store([replace(codebook, outputs=outputs)], [log], weights)

@@ -52,6 +52,16 @@ def _classify_node(node: Node) -> tuple[Codebook, Log]:
         )
         if node.tuned or node.seed[1] == 0 or (node.budget is None and budget < len(among)):
             return codebook, log
+        if node.budget is None and log.stop_reason != "no_error":
+            # Annealing can stall on a few rows; each distinct one as its own prototype cannot.
+            firsts = np.unique(sample.Z, axis=0, return_index=True)[1]
+            codebook = Codebook.of(
+                node.space,
+                sample.Z[firsts, :-1],
+                sample.weights[firsts],
+                1.0,
+                sample.targets[firsts],
+            )
         # Untuned children that gain nothing would raise the training error.
         if rows.weights @ codebook.mistakes(rows)[1] < rows.weights @ (rows.targets != majority):
             return codebook, log
@@ -161,7 +171,9 @@ class LevelGrower:
             needs = impurity if errors is None else errors + 0.1 * impurity
             # An error or two can justify only a few prototypes, and none at all just the one.
             wrong = np.maximum(needs, impurity) * sizes / table.sum(axis=1)
-            ceilings = np.minimum(sizes // 2, 1.5 + 8 * wrong).astype(int)
+            ceilings = np.minimum(
+                sizes // 2, 1 + 8 * wrong + np.sqrt(sizes) * (wrong > 0.05)
+            ).astype(int)
             ceilings = np.maximum(ceilings, (table > 0).sum(axis=1))
             counts = apportion(budget, np.sqrt(needs), floors, ceilings).tolist()
         extras = []

@@ -5,6 +5,8 @@ the candidates are. `index` gives each candidate's prototype; when it is empty, 
 prototype k for every row.
 """
 
+from typing import Any
+
 import numpy as np
 
 from skgreedy._compile import kernel
@@ -192,6 +194,17 @@ def adam_step(
 
 
 @kernel
+def _add_products(sums: Any, factor: float, values: Any) -> Any:
+    first, second, third, fourth = values
+    return (
+        sums[0] + factor * first,
+        sums[1] + factor * second,
+        sums[2] + factor * third,
+        sums[3] + factor * fourth,
+    )
+
+
+@kernel
 def score_children(
     Z: Array,
     lines: Array,
@@ -205,27 +218,33 @@ def score_children(
     """Score each row against the children of the parents in its beam.
 
     `order` visits the beam parent by parent, so that the children stay in the fastest cache.
+    Four rows meet four children at a time, to share the loads; spare lanes repeat the last one.
     """
     n_rows, width = Z.shape
-    for pair in order:
-        rank, row = pair // n_rows, pair % n_rows
-        parent, slot, z = beam[rank, row], slots[rank, row], Z[row]
-        if parent < 0:
-            continue
+    parents, places, begin, zero = beam.ravel(), slots.ravel(), 0, Z.dtype.type(0)
+    while begin < len(order):
+        parent, end = parents[order[begin]], begin
+        while end < min(begin + 3, len(order) - 1) and parents[order[end + 1]] == parent:
+            end += 1
+        z0, z1 = Z[order[begin] % n_rows], Z[order[min(begin + 1, end)] % n_rows]
+        z2, z3 = Z[order[min(begin + 2, end)] % n_rows], Z[order[end] % n_rows]
         first, last = starts[parent], starts[parent + 1] - 1
-        # Four at a time share the loads of the row; spare lanes repeat the last child.
-        for k in range(first, last + 1, 4):
-            k1, k2, k3 = min(k + 1, last), min(k + 2, last), min(k + 3, last)
-            line0, line1, line2, line3 = lines[k], lines[k1], lines[k2], lines[k3]
-            sum0 = sum1 = sum2 = sum3 = np.float32(0)
+        for k in range(first, last + 1 if parent >= 0 else 0, 4):
+            line0, line1 = lines[k], lines[min(k + 1, last)]
+            line2, line3 = lines[min(k + 2, last)], lines[min(k + 3, last)]
+            sums0 = sums1 = sums2 = sums3 = (zero, zero, zero, zero)
             for j in range(width):
-                sum0 += z[j] * line0[j]
-                sum1 += z[j] * line1[j]
-                sum2 += z[j] * line2[j]
-                sum3 += z[j] * line3[j]
-            for child, total in ((k, sum0), (k1, sum1), (k2, sum2), (k3, sum3)):
-                scores[slot + child - first, row] = total
-                index[slot + child - first, row] = child
+                values = (line0[j], line1[j], line2[j], line3[j])
+                sums0 = _add_products(sums0, z0[j], values)
+                sums1 = _add_products(sums1, z1[j], values)
+                sums2 = _add_products(sums2, z2[j], values)
+                sums3 = _add_products(sums3, z3[j], values)
+            for i in range(end + 1 - begin):
+                pair, sums = order[begin + i], (sums0, sums1, sums2, sums3)[i]
+                slot, row = places[pair] + k - first, pair % n_rows
+                for lane in range(min(4, last + 1 - k)):
+                    scores[slot + lane, row], index[slot + lane, row] = sums[lane], k + lane
+        begin = end + 1
 
 
 @kernel

@@ -1,5 +1,6 @@
 """What the classifiers share: classes, class weights, held-out rows and the posterior."""
 
+from dataclasses import replace
 from functools import partial
 from typing import Any, ClassVar, Self
 
@@ -151,6 +152,8 @@ class PrototypeClassifier(ClassifierMixin, AnnealingModel):
     def _relabel(self, new_codes: Array) -> None:
         if "_stream_" in self.__dict__:
             self._stream_.relabel(new_codes)
+        if summary := self.__dict__.get("_summary_"):
+            self._summary_ = replace(summary, targets=new_codes[summary.targets])
         if self.__sklearn_is_fitted__():
             self._levels_ = [level.relabelled(new_codes) for level in self._levels_]
             self._stages_ = [stage.relabelled(new_codes) for stage in self._stages_]

@@ -14,6 +14,8 @@ from skgreedy.annealing._growing import cell_members
 from skgreedy.annealing._layout import Layout
 
 PERIOD = 256
+# The b of the step 1 / (a + b n). The authors use 0.9, which settles more slowly.
+MEMORY = 0.5
 # Working coordinates give the rows a variance of about 1, so no cell splits above this.
 _FIRST_CRITICAL = 2.0
 

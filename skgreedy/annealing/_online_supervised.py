@@ -7,7 +7,15 @@ import numpy as np
 from skgreedy._saving import record
 from skgreedy._typing import Array
 from skgreedy.annealing._codebook import Codebook, Rows, Scores, route_all
-from skgreedy.annealing._online import PERIOD, Settings, Stream, absorb, first_children, with_births
+from skgreedy.annealing._online import (
+    MEMORY,
+    PERIOD,
+    Settings,
+    Stream,
+    absorb,
+    first_children,
+    with_births,
+)
 from skgreedy.annealing._partition import draw_by_need
 from skgreedy.annealing._scales import WIDE, choose_space
 from skgreedy.annealing._space import Space
@@ -231,7 +239,7 @@ class SupervisedStream(Stream):
         tally = np.bincount(winners, rows.weights * mistakes, len(level))
         level = replace(level, masses=level.masses * fade, errors=level.errors * fade + tally)
         # Under tuning, the pull to the mean serves only to place young prototypes.
-        self.levels[-1] = absorb(level, shares, rows.Z, *([] if self.tuner is None else [3.0]))
+        self.levels[-1] = absorb(level, shares, rows.Z, MEMORY if self.tuner is None else 3.0)
         needs = np.where(self.unstable(distances) | ~found, mistakes * rows.weights, 0)
         self._split(rows, needs, np.where(found, cells, winners), found, settings, n_classes, rng)
         return lopsided

@@ -217,7 +217,9 @@ class FlatSolver:
             # A tuned classifier that held-out rows did not have to warm is not too large.
             if classify and self.fine_tune and best[2][0].warmth < 1.5 and len(splits) == 1:
                 break
-            if (smaller := attempt(max(least, size // 4)))[0] > 1.005 * best[0]:
+            if (smaller := attempt(max(least, size // 4)))[0] > (1 + 5 / len(self.rows.Z)) * best[
+                0
+            ]:
                 if not classify and smaller[1] > least and (linear := attempt(least))[0] <= best[0]:
                     best = linear
                 break

@@ -27,6 +27,7 @@ class TreeSolver:
     levels: list[Codebook]
     logs: list[Log] = field(default_factory=list)
     _embedded: tuple[Space, Array] | None = None
+    _leaves: Array | None = None
 
     def __post_init__(self) -> None:
         self.X, self.layout = self.spaces.X, self.spaces.layout
@@ -52,6 +53,13 @@ class TreeSolver:
         rows = Rows(self._embedded[1], self.targets, self.spaces.weights, beam)
         seed = (self.spaces.seed, depth)
         return LevelGrower(space, rows, cell_rows, self.schedule, seed, self.n_jobs, start)
+
+    def leaves(self) -> Array:
+        """Return the leaf that wins each row."""
+        if self._leaves is None:
+            beam = route_all(self.levels[:-1], self.X, self.layout.beam_width)
+            self._leaves = self.levels[-1].winners(self.levels[-1].space.embed(self.X), beam)
+        return self._leaves
 
     def _log(self, level: Codebook, logs: list[Log]) -> None:
         """The root logs each temperature, and every level logs how it ended."""
@@ -178,6 +186,6 @@ class TreeSolver:
             level = replace(
                 calibrated(level, rows.take(rng.permutation(train)[:2048])), nearest_only=True
             )
-        winners, wrong = level.mistakes(rows)
-        self._keep(depth, level.tallied(winners, rows.weights, wrong), logs)
+        self._leaves, wrong = level.mistakes(rows)
+        self._keep(depth, level.tallied(self._leaves, rows.weights, wrong), logs)
         return True

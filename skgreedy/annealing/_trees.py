@@ -18,6 +18,7 @@ from skgreedy.annealing._labelled import PrototypeClassifier, held_out_splits
 from skgreedy.annealing._layout import Layout, fixed_depth, level_columns
 from skgreedy.annealing._online_supervised import SupervisedStream
 from skgreedy.annealing._scales import Spaces
+from skgreedy.annealing._summary import summarise
 from skgreedy.annealing._tree_solver import TreeSolver
 from skgreedy.annealing._unlabelled import PrototypeClusterer
 
@@ -249,6 +250,7 @@ class TreeODAClassifier(PrototypeClassifier, _Tree):
         spaces = Spaces(self.divergence, X, y if self.scale else None, relative, layout, seed)
         solver = TreeSolver(spaces, y, self._schedule(), self.n_jobs, levels)
         solver.grow_classifier(self.fine_tune, splits[0] if splits and self.fine_tune else None)
+        self._summary_ = summarise(X, y, relative, solver.leaves())
         return self._store(solver.levels, solver.logs, weights, layout.beam_width)
 
 

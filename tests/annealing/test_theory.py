@@ -11,7 +11,7 @@ from skgreedy import ODAClassifier, ODAClusterer
 from skgreedy.annealing._batch import Annealer, Schedule
 from skgreedy.annealing._codebook import Codebook, Rows
 from skgreedy.annealing._merging import merge_path
-from skgreedy.annealing._online import absorb
+from skgreedy.annealing._online import MEMORY, absorb
 from skgreedy.annealing._space import fit_space
 from skgreedy.annealing._tuning import Tuner, with_metric
 
@@ -76,7 +76,7 @@ def test_the_online_recursion_reaches_the_batch_fixed_point():
     for Z in np.split(batch.Z, 2000):
         shares = replace(online, bias=np.log(online.masses)).score(Z)
         shares.associate()
-        online = absorb(online, shares, Z)
+        online = absorb(online, shares, Z, MEMORY)
     expected, found = space.restore(batch.points), space.restore(online.points)
     assert np.linalg.norm(found - expected) < 0.02 * np.linalg.norm(expected)
 

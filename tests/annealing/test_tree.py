@@ -131,7 +131,7 @@ def test_a_layout_that_does_not_fit_is_an_error(settings, message, method):
 
 
 @pytest.mark.parametrize(
-    ("small", "large"), [([6, 20], [6, 120]), ([6, 20], [6, 20, 120]), (160, 400)]
+    ("small", "large"), [([6, 20], [6, 120]), ([6, 60], [6, 60, 300]), (160, 400)]
 )
 def test_a_warm_start_grows_the_worst_cells(small, large):
     X, y = noisy()
