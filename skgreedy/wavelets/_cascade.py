@@ -49,25 +49,32 @@ def _run(plan: Plan, signals: Array, out: Array) -> None:
     cascade(signals, out, plan, spectra, _aligned((2, points, *lanes), signals.dtype))
 
 
+def _in_lanes(plan: Plan, signals: Array, out: Array) -> None:
+    """Fill `out` for a number of signals that is a multiple of LANES."""
+    groups = np.ascontiguousarray(signals.reshape(-1, LANES, signals.shape[1]).transpose(0, 2, 1))
+    packed = np.zeros((len(groups), *out.shape[1:], LANES), out.dtype)
+    _run(plan, groups, packed)
+    out.reshape(-1, LANES, *out.shape[1:])[:] = np.moveaxis(packed, 3, 1)
+
+
 def scatter(settings: ScatteringSettings, signals: Array) -> Array:
     """Return coefficients of shape (n, outputs, places) for float signals of shape (n, samples)."""
-    plan, (count, size) = plan_for(settings, signals.dtype), signals.shape
-    out_shape = len(plan.shares), math.prod(plan.n_places)
-    n_groups = (count + LANES - _MIN_SHARED) // LANES if _lanes(settings) > 1 else 0
-    shared = min(n_groups * LANES, count)
+    plan, (count, size), dtype = plan_for(settings, signals.dtype), signals.shape, signals.dtype
+    n_shared = (count + LANES - _MIN_SHARED) // LANES * LANES if _lanes(settings) > 1 else 0
+    # Wavelets ignore an offset, but its rounding errors would drown a faint signal.
+    low, high = signals.min(axis=1, keepdims=True), signals.max(axis=1, keepdims=True)
+    offsets = signals.mean(axis=1, dtype=np.float64, keepdims=True).astype(dtype).clip(low, high)
     # Scaling by a power of two is exact, and keeps the squares in the modulus within range.
-    limit = np.finfo(signals.dtype).maxexp - 2
-    exponents = np.frexp(np.abs(signals).max(axis=1, keepdims=True))[1].clip(-limit, limit)
-    units = np.ldexp(signals.dtype.type(1), exponents)
-    scaled = np.zeros((max(count, n_groups * LANES), size), signals.dtype)
+    units = np.ldexp(dtype.type(0.5), np.frexp(np.maximum(-low, high))[1])
+    scaled = np.zeros((max(count, n_shared), size), dtype)
     np.divide(signals, units, out=scaled[:count])
-    out = np.zeros((len(scaled), *out_shape), signals.dtype)
-    if n_groups:
-        groups = scaled[: n_groups * LANES].reshape(n_groups, LANES, size)
-        packed = np.zeros((n_groups, *out_shape, LANES), signals.dtype)
-        _run(plan, np.ascontiguousarray(groups.transpose(0, 2, 1)), packed)
-        out[: n_groups * LANES].reshape(n_groups, LANES, *out_shape)[:] = np.moveaxis(packed, 3, 1)
-    if shared < count:
-        _run(plan, scaled[shared:], out[shared:])
-    out[:count] *= units[:, :, None]
-    return out[:count]
+    scaled[:count] -= offsets / units
+    out = np.zeros((len(scaled), len(plan.shares), math.prod(plan.n_places)), dtype)
+    if n_shared:
+        _in_lanes(plan, scaled[:n_shared], out[:n_shared])
+    if n_shared < count:
+        _run(plan, scaled[n_shared:], out[n_shared:])
+    out = out[:count]
+    out *= units[:, :, None]
+    out[:, 0] += offsets * network_for(settings).constant_gain
+    return out

@@ -43,12 +43,16 @@ class Bank(ABC):
         )
 
     @abstractmethod
-    def spectrum(self, wavelet: Wavelet, level: int) -> Array:
-        """Return a wavelet's real DFT on the grid of a level."""
+    def spectrum(self, wavelet: Wavelet) -> Array:
+        """Return a wavelet's real DFT on the padded grid."""
 
     @abstractmethod
-    def window_spectrum(self, axis: int, level: int) -> Array:
-        """Return the real DFT of the averaging window along one axis of a level."""
+    def window_spectrum(self, axis: int) -> Array:
+        """Return the real DFT of the averaging window along one axis of the padded grid."""
+
+    @abstractmethod
+    def at_level(self, spectrum: Array, level: int) -> Array:
+        """Return the DFT that stands for a filter on the grid of a level."""
 
     @abstractmethod
     def outputs(self, axis: int) -> range:
@@ -69,10 +73,6 @@ def _periodic_gaussian(size: int, centre: float, spread: float) -> Array:
 
 def _unit_mass(spectrum: Array) -> Array:
     return spectrum / np.abs(fft.ifft(spectrum)).sum()
-
-
-def _alias(spectrum: Array, level: int) -> Array:
-    return spectrum.reshape(1 << level, -1).mean(axis=0)
 
 
 def _ladder(per_octave: int, min_spread: float) -> list[Wavelet]:
@@ -119,13 +119,16 @@ class SignalBank(Bank):
         side = np.abs(fft.ifft(self._window(length)))[: length // 2]
         return min(int((np.cumsum(side[::-1]) > 1e-3).sum()) + 1, len(side))
 
-    def spectrum(self, wavelet: Wavelet, level: int) -> Array:
+    def spectrum(self, wavelet: Wavelet) -> Array:
         wave = _periodic_gaussian(self.padded[0], wavelet.frequency, wavelet.spread)
         offset = _periodic_gaussian(self.padded[0], 0, wavelet.spread)
-        return _alias(_unit_mass(wave - offset * (wave[0] / offset[0])), level)
+        return _unit_mass(wave - offset * (wave[0] / offset[0]))
 
-    def window_spectrum(self, axis: int, level: int) -> Array:
-        return _alias(self._window(self.padded[0]), level)
+    def window_spectrum(self, axis: int) -> Array:
+        return self._window(self.padded[0])
+
+    def at_level(self, spectrum: Array, level: int) -> Array:
+        return spectrum.reshape(1 << level, -1).mean(axis=0)
 
     def outputs(self, axis: int) -> range:
         step, start = 1 << self.n_scales, self.margin(0)
@@ -147,11 +150,6 @@ def _offsets(spread: float, size: int) -> Array:
     return np.arange(max(-reach, -2 * size), min(reach + 1, 3 * size))
 
 
-def _crop(spectrum: Array, level: int) -> Array:
-    sizes = [size >> level for size in spectrum.shape]
-    return spectrum[np.ix_(*(np.r_[: size // 2, size // 2 - size : 0] for size in sizes))]
-
-
 class ImageBank(Bank):
     window_spread = 0.4
     # Kymatio normalises with this value of pi, and the difference shows in the fourth digit.
@@ -170,22 +168,27 @@ class ImageBank(Bank):
             for k in range(n_angles)
         ]
 
-    def spectrum(self, wavelet: Wavelet, level: int) -> Array:
+    def spectrum(self, wavelet: Wavelet) -> Array:
         offsets = [_offsets(wavelet.spread / min(self._slant, 1), size) for size in self.padded]
         down, across = np.ix_(*offsets)
         cosine, sine = math.cos(math.radians(wavelet.angle)), math.sin(math.radians(wavelet.angle))
         along, sideways = down * cosine + across * sine, across * cosine - down * sine
         bell = np.exp(-0.5 * (along**2 + (self._slant * sideways) ** 2) / wavelet.spread**2)
-        wave = np.exp(2j * np.pi * wavelet.frequency * along)
+        phase = 2j * np.pi * wavelet.frequency
+        wave = np.exp(phase * cosine * down) * np.exp(phase * sine * across)
         morlet = bell * (wave - np.average(wave, weights=bell))
         morlet *= self._slant / (self._TWO_PI * wavelet.spread**2)
-        return _crop(fft.fft2(_wrap(morlet, offsets, self.padded)).real, level)
+        return fft.fft2(_wrap(morlet, offsets, self.padded)).real
 
-    def window_spectrum(self, axis: int, level: int) -> Array:
+    def window_spectrum(self, axis: int) -> Array:
         spread, size = self.window_spread * 2**self.n_scales, self.padded[axis]
         offsets = _offsets(spread, size)
         bell = np.exp(-0.5 * (offsets / spread) ** 2) / (math.sqrt(self._TWO_PI) * spread)
-        return _crop(fft.fft(_wrap(bell, [offsets], (size,))).real, level)
+        return fft.fft(_wrap(bell, [offsets], (size,))).real
+
+    def at_level(self, spectrum: Array, level: int) -> Array:
+        sizes = [size >> level for size in spectrum.shape]
+        return spectrum[np.ix_(*(np.r_[: size // 2, size // 2 - size : 0] for size in sizes))]
 
     def outputs(self, axis: int) -> range:
         return range(1, (self.padded[axis] >> self.n_scales) - 1)

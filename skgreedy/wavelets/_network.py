@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import cached_property, lru_cache
 
 import numpy as np
 from scipy import fft
@@ -39,11 +39,15 @@ class Network:
             self.paths.append((first,))
             if settings.max_order > 1:
                 self.paths += [(first, w) for w in self.bank.second if w.level > first.level]
-        outputs = {self.label(path): len(path) for path in sorted(self.paths, key=len)}
-        self.labels = list(outputs)
-        self.orders = np.array(list(outputs.values()))
+        self.labels = list(dict.fromkeys(map(self.label, sorted(self.paths, key=len))))
+        self.n_first = len({self.label(path) for path in self.paths if len(path) == 1})
         self.places = [self._places(axis) for axis in range(len(settings.shape))]
         self.n_places = math.prod(map(len, self.places))
+
+    @cached_property
+    def constant_gain(self) -> float:
+        """Return what order 0 makes of a constant 1."""
+        return math.prod(float(self.bank.window_spectrum(a)[0]) for a in range(len(self.places)))
 
     def label(self, path: Path) -> str:
         if self.settings.rotation_invariant and isinstance(self.bank, ImageBank):
@@ -68,24 +72,34 @@ class Network:
 
     def windows(self, axis: int, level: int) -> tuple[Array, Array]:
         """Return the samples of a level that each output averages, and their weights."""
-        spectrum = self.bank.window_spectrum(axis, level)
-        side, size, step = self.settings.shape[axis], len(spectrum), 1 << level
-        centres = (self.places[axis][:, None] + self.bank.margin(axis)) / step
-        nearest = np.rint(centres).astype(np.intp)
+        spectrum = self.bank.at_level(self.bank.window_spectrum(axis), level)
+        size, step = len(spectrum), 1 << level
         if self.settings.grid == "kymatio":
+            centres = (self.places[axis][:, None] + self.bank.margin(axis)) // step
             window = fft.ifft(spectrum).real
             offsets = np.flatnonzero(np.abs(window) > 1e-6 * window[0])
-            return (nearest - offsets) % size, np.tile(window[offsets], (len(centres), 1))
-        if self.settings.grid == "global":
-            # A sample counts as far as it lies over the input, so a turned image weighs the same.
-            taps = np.arange(size)[None]
-            weights = np.clip((side / step + 1) / 2 - np.abs(taps - centres), 0, 1)
-        else:
-            spread = self.bank.window_spread * side / len(centres) / step
-            reach = math.ceil(4 * spread)
-            taps = nearest + np.arange(-min(reach, size // 2), min(reach + 1, (size + 1) // 2))
-            weights = np.exp(-0.5 * ((taps - centres) / spread) ** 2)
+            return (centres - offsets) % size, np.tile(window[offsets], (len(centres), 1))
+        taps, weights = self._even_windows(axis, step)
         return taps % size, weights * (spectrum[0] / weights.sum(axis=1, keepdims=True))
+
+    def _even_windows(self, axis: int, step: int) -> tuple[Array, Array]:
+        """Return windows that leave out the padding, and add up to about the same everywhere."""
+        side, margin = self.settings.shape[axis], self.bank.margin(axis)
+        # The input runs from 0 to `side` here, and sample t of the level lies at `first + t step`.
+        centres, first = self.places[axis][:, None] + 0.5, 0.5 - margin
+        spread = self.bank.window_spread * side / len(centres)
+        start, stop = int(-first / step), math.ceil((side - first) / step) + 1
+        n_taps = min(stop - start, 2 * math.ceil(4 * spread / step) + 1)
+        nearest = np.rint((centres - first) / step).astype(np.intp)
+        taps = np.clip(nearest - n_taps // 2, start, stop - n_taps) + np.arange(n_taps)
+        at = first + taps * step
+        # A sample counts as far as it lies over the input, so a turned image weighs the same.
+        inside = np.clip(np.minimum(at, side - at) / step + 0.5, 0, 1)
+        if self.settings.grid == "global":
+            return taps, inside
+        # What a window would lose past an edge is mirrored back.
+        mirrors = np.array([centres, -centres, 2 * side - centres])
+        return taps, inside * np.exp(-0.5 * ((at - mirrors) / spread) ** 2).sum(axis=0)
 
 
 network_for = lru_cache(maxsize=32)(Network)

@@ -1,14 +1,14 @@
 """Turn a scattering network into the flat tables that the compiled cascade follows."""
 
 import math
-from functools import cache, lru_cache
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from skgreedy._typing import Array
 from skgreedy.wavelets._filters import Wavelet
-from skgreedy.wavelets._network import Network, ScatteringSettings, network_for
+from skgreedy.wavelets._network import Network, Path, ScatteringSettings, network_for
 
 # Points of an FFT that fit in the first cache.
 _LEAF_POINTS = 256
@@ -109,9 +109,9 @@ class _Planner:
         windows = *self.add_windows(last - 1, level), *self.add_windows(last, level)
         return *shape, *self.add_fft(*shape), *windows
 
-    def add_filter(self, wavelet: Wavelet, level: int) -> tuple[int, int]:
-        source, target = self.shape(level), self.shape(wavelet.level)
-        spectrum = self.bank.spectrum(wavelet, level).reshape(source)
+    def add_filter(self, spectrum: Array, level: int, out_level: int) -> tuple[int, int]:
+        source, target = self.shape(level), self.shape(out_level)
+        spectrum = self.bank.at_level(spectrum, level).reshape(source)
         down, across = np.nonzero(np.abs(spectrum) > _NEGLIGIBLE * spectrum.max())
         # The cascade has only an inverse FFT, which puts frequency k of a real input in bin -k.
         read = np.ravel_multi_index((-down, -across), source, mode="wrap")
@@ -120,6 +120,19 @@ class _Planner:
         written = slots[np.ravel_multi_index((down, across), target, mode="wrap")]
         self.bins.add(np.column_stack([read, written]))
         return self.gains.add(spectrum[down, across] / spectrum.size)
+
+    def add_filters(self) -> dict[Path, tuple[int, int]]:
+        """Return the span of each path's last filter. Paths share filters where they can."""
+        users: dict[Wavelet, dict[int, list[Path]]] = {}
+        for path in self.network.paths[1:]:
+            level = path[-2].level if len(path) > 1 else 0
+            users.setdefault(path[-1], {}).setdefault(level, []).append(path)
+        spans: dict[Path, tuple[int, int]] = {(): (0, 0)}
+        for wavelet, levels in users.items():
+            spectrum = self.bank.spectrum(wavelet)
+            for level, paths in levels.items():
+                spans |= dict.fromkeys(paths, self.add_filter(spectrum, level, wavelet.level))
+        return spans
 
     def padding(self) -> Array:
         shape, padded = self.bank.shape, self.bank.padded
@@ -133,14 +146,13 @@ class _Planner:
 def plan_for(settings: ScatteringSettings, dtype: np.dtype) -> Plan:
     network = network_for(settings)
     planner = _Planner(network, dtype)
-    filter_span = cache(planner.add_filter)
+    spans = planner.add_filters()
     output_of = {label: index for index, label in enumerate(network.labels)}
     parents = {path[:-1] for path in network.paths if path}
     rows = []
     for path in network.paths:
-        levels = [0, *(wavelet.level for wavelet in path)]
-        span = filter_span(path[-1], levels[-2]) if path else (0, 0)
-        rows.append((len(path), levels[-1], output_of[network.label(path)], path in parents, *span))
+        level, output = path[-1].level if path else 0, output_of[network.label(path)]
+        rows.append((len(path), level, output, path in parents, *spans[path]))
     steps = np.array(rows, np.intp)
     grids = np.array([planner.add_grid(level) for level in range(steps[:, 1].max() + 1)], np.intp)
     n_down, n_across = (1, *map(len, network.places))[-2:]

@@ -7,6 +7,7 @@ import numpy as np
 from skgreedy._compile import kernel
 from skgreedy._saving import record
 from skgreedy._typing import Array
+from skgreedy.wavelets._network import Network
 
 # The stateless logarithm is linear below this.
 _LOG_KNEE = 1e-6
@@ -14,16 +15,26 @@ _LOG_KNEE = 1e-6
 _MIN_SPREAD = 1e-3
 
 
-def compress(coefficients: Array, scaling: str | None, n_roots: int) -> None:
+def _n_roots(network: Network) -> int:
+    """Return how many square roots "auto" takes. Sound spans more decades than images do."""
+    return 2 if len(network.places) == 1 else 1
+
+
+def compress(coefficients: Array, scaling: str | None, network: Network) -> None:
     """Compress coefficients of shape (n, paths, places) in place. Path 0 is the signed average."""
-    if scaling == "auto":
+    if scaling == "auto" and network.n_first > 0:
+        # Loudness, or contrast, moves all envelopes at once and would swamp distances. Its fourth
+        # root is left in, so that it can still be learned from.
+        first = coefficients[:, 1 : 1 + network.n_first].reshape(len(coefficients), 1, -1)
+        root = np.sqrt(np.sqrt(first.mean(axis=2, keepdims=True)))
         envelopes = coefficients[:, 1:]
-        np.abs(envelopes, out=envelopes)
-        for _ in range(n_roots):
+        envelopes /= np.where(root > 0, root * root * root, 1)
+        for _ in range(_n_roots(network)):
             np.sqrt(envelopes, out=envelopes)
-    elif scaling is not None:
-        size = np.abs(coefficients)
-        size = np.sqrt(size) if scaling == "sqrt" else np.log(size + _LOG_KNEE) - np.log(_LOG_KNEE)
+    elif scaling == "sqrt":
+        np.copysign(np.sqrt(np.abs(coefficients)), coefficients, out=coefficients)
+    elif scaling == "log":
+        size = np.log(np.abs(coefficients) + _LOG_KNEE) - np.log(coefficients.dtype.type(_LOG_KNEE))
         np.copysign(size, coefficients, out=coefficients)
 
 
@@ -68,14 +79,17 @@ class Moments:
         return Moments(weight, self.mean + share * gap, variance)
 
 
-def path_gains(moments: Moments, shape: tuple[int, int, int], n_roots: int) -> Array:
+def path_gains(moments: Moments, network: Network) -> Array:
     """Return the factor for each column, of (channels, paths, places), that evens out the paths.
 
     The places of a path share one factor, so that a quiet corner stays quiet.
     """
+    shape = -1, len(network.labels), network.n_places
     variance = moments.variance.reshape(shape).mean(axis=2)
     size = np.sqrt(variance + (moments.mean**2).reshape(shape).mean(axis=2))
-    # The average of a centred signal is all rounding error, which only its envelopes reveal.
-    size[:, 0] += size[:, 1:].max(axis=1, initial=0) ** 2**n_roots
+    if network.n_first > 0:
+        # The average of a centred signal is all rounding error, as only its loudness reveals.
+        first = size[:, 1 : 1 + network.n_first] ** 2 ** _n_roots(network)
+        size[:, 0] += first.mean(axis=1) ** 4
     spread = np.maximum(np.sqrt(variance), _MIN_SPREAD * size)
-    return np.repeat(1 / np.where(spread > 0, spread, 1), shape[2])
+    return np.repeat(1 / np.where(spread > 0, spread, 1), network.n_places)

@@ -26,17 +26,12 @@ class _Job(NamedTuple):
     settings: ScatteringSettings
     scaling: str | None
 
-    @property
-    def n_roots(self) -> int:
-        """Return how many square roots "auto" takes. Sound spans more decades than images do."""
-        return 2 if len(self.settings.shape) == 1 else 1
-
     def features(self, rows: Array) -> Array:
         from skgreedy.wavelets._cascade import scatter  # Here, because it imports numba.
 
         signals = self.layout.split(rows).reshape(-1, math.prod(self.layout.shape))
         coefficients = scatter(self.settings, signals)
-        compress(coefficients, self.scaling, self.n_roots)
+        compress(coefficients, self.scaling, network_for(self.settings))
         return coefficients.reshape(len(rows), -1)
 
     def study(self, task: tuple[Array, Array], keep: bool) -> tuple[Moments, Array | None]:
@@ -44,14 +39,17 @@ class _Job(NamedTuple):
         return Moments.of(features, task[1]), features if keep else None
 
 
-def _auto_scales(shape: tuple[int, ...]) -> int:
-    """Return the scales that leave 4 to 7 windows along the shortest side, within limits."""
-    octaves = min(shape).bit_length() - 1
-    return max(octaves - 2, min(octaves, 2))
+def _auto_scales(shape: tuple[int, ...], grid: str) -> int:
+    """Return the scales that leave 4 to 7 windows along the shortest side, or 2 on a tiny one."""
+    side = min(shape)
+    # Images are wide already, and with centred windows 3 to 5 a side cover them as evenly.
+    fewest_windows = 3 if len(shape) == 2 and grid == "centred" else 4
+    return max((side // fewest_windows).bit_length() - 1, min(side.bit_length() - 1, 2))
 
 
 def _auto_per_octave(length: int) -> int:
-    return 8 if length >= 256 else 1
+    """Return more and narrower bands for a longer signal, which can resolve them."""
+    return 8 if length >= 1024 else 4 if length >= 256 else 2 if length >= 64 else 1
 
 
 @public
@@ -78,9 +76,10 @@ class ScatteringFeatures(WaveletTransformer):
         only, and meant for use with ``pooling="global"``.
     scaling : {"auto", "sqrt", "log"} or None, default="auto"
         "auto" gives features that are ready to learn from: its windows cover the input evenly, it
-        compresses the envelopes, and it learns to centre each column and to give each path unit
-        variance. The others learn nothing, and start from Kymatio's coefficients `s`: None returns
-        them as they are, "sqrt" gives ``sign(s) sqrt|s|``, and "log" ``sign(s) log(1 + 1e6 |s|)``.
+        compresses the envelopes and their overall loudness, and it learns to centre each column
+        and to give each path unit variance. The others learn nothing, and start from Kymatio's
+        coefficients `s`: None returns them as they are, "sqrt" gives ``sign(s) sqrt|s|``, and
+        "log" gives ``sign(s) log(1 + 1e6 |s|)``.
     shape : tuple of int, default=None
         The shape of one row; with `channels`, that axis may be left out. Needed for images that
         come as flat rows or have a side under 8.
@@ -167,7 +166,9 @@ class ScatteringFeatures(WaveletTransformer):
 
     def _configure(self) -> None:
         shape = self._layout_.shape
-        self.n_scales_ = _auto_scales(shape) if self.n_scales == "auto" else int(self.n_scales)
+        local_grid = "centred" if self.scaling == "auto" else "kymatio"
+        auto = self.n_scales == "auto"
+        self.n_scales_ = _auto_scales(shape, local_grid) if auto else int(self.n_scales)
         self.n_per_octave_ = None
         if len(shape) == 1:
             if self.rotation_invariant:
@@ -177,7 +178,6 @@ class ScatteringFeatures(WaveletTransformer):
                 )
             auto = self.n_per_octave == "auto"
             self.n_per_octave_ = _auto_per_octave(shape[0]) if auto else int(self.n_per_octave)
-        local_grid = "centred" if self.scaling == "auto" else "kymatio"
         self._settings_ = ScatteringSettings(
             shape=shape,
             n_scales=self.n_scales_,
@@ -225,9 +225,7 @@ class ScatteringFeatures(WaveletTransformer):
             moments += block_moments
             if out is not None:
                 out[block] = features
-        n_channels, n_paths, *places = self.output_shape_
-        shape = n_channels, n_paths, math.prod(places)
-        self._moments_, self._gains_ = moments, path_gains(moments, shape, self._job.n_roots)
+        self._moments_, self._gains_ = moments, path_gains(moments, network_for(self._settings_))
 
     def _standardise(self, features: Array, out: Array) -> None:
         features -= self._moments_.mean.astype(out.dtype)
@@ -295,11 +293,10 @@ class ScatteringFeatures(WaveletTransformer):
         features : ndarray of shape (n_samples, prod(output_shape_))
         """
         rows = self._start(X)
-        weights = check_weights(sample_weight, len(rows))
         if self._scaling_ != "auto":
             return self._transform(rows)
         out = self._allocate(rows)
-        self._learn(rows, weights, out)
+        self._learn(rows, check_weights(sample_weight, len(rows)), out)
         for block in row_blocks(len(out), out[0].nbytes):
             self._standardise(out[block], out[block])
         return out
