@@ -1,0 +1,252 @@
+"""How a greedy regressor learns: checks and scaling around the solvers."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import partial
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from sklearn.model_selection import KFold, check_cv
+from sklearn.utils import check_array, check_consistent_length
+
+from skgreedy._base import all_or_nothing
+from skgreedy._progress import progress
+from skgreedy._stream import Chunker
+from skgreedy._typing import Array, Data, Seed
+from skgreedy._validation import (
+    AUTO,
+    FLAG,
+    FLOATS,
+    NONE,
+    Rule,
+    check_table,
+    check_weights,
+    draw_seed,
+    drop_weightless,
+    instance_of,
+    integer,
+    one_of,
+    real,
+)
+from skgreedy.greedy import stream
+from skgreedy.greedy.dictionary import Dictionary, column_moments
+from skgreedy.greedy.expansion import Expansion
+from skgreedy.greedy.fitted import DICTIONARIES, GreedyModel
+from skgreedy.greedy.pursuit import Pursuit, Tick
+from skgreedy.greedy.selection import Rows, Splits, default_splits, fit_pursuit
+
+
+def _check_target(y: Data, X: Array) -> Array:
+    if y is None:
+        raise ValueError("This regressor requires y to be passed, but the target y is None.")
+    clean = type(y) is np.ndarray and y.dtype in FLOATS and y.shape[:1] == X.shape[:1]
+    if not (clean and y.ndim <= 2 and y.size and np.isfinite(y).all()):
+        y = check_array(y, ensure_2d=False, dtype=np.float64, input_name="y")
+        check_consistent_length(X, y)
+    return np.ascontiguousarray(y, dtype=np.float64)
+
+
+def _spread(y: Array, weights: Array) -> Array:
+    """Return each output's standard deviation, or for a constant one its size, or 1."""
+    mean, spread = column_moments(y, weights / weights.sum())
+    return np.where(spread > 0, spread, np.where(mean != 0, np.abs(mean), 1))
+
+
+@contextmanager
+def _atom_counter(verbose: bool, total: int | None) -> Iterator[Tick]:
+    """Give a function that shows the present number of atoms on a progress bar."""
+    if not verbose:
+        yield lambda size: None
+        return
+    bar: Any = progress(iter(()), verbose, "Atoms", total)
+    with bar:
+        yield lambda size: bar.update(size - bar.n)
+
+
+class GreedyRegressor(GreedyModel, ABC):
+    """The three regressors differ only in `_begin`."""
+
+    _rules: ClassVar[dict[str, Rule]] = {
+        "n_atoms": AUTO | integer(1),
+        "dictionary": one_of(*DICTIONARIES) | instance_of(Dictionary),
+        "fit_intercept": FLAG,
+        "tol": NONE | real(0),
+        "refine": FLAG,
+        "alpha": AUTO | real(0),
+        "shrinkage": real(0, 1, "(]"),
+    }
+    n_atoms: int | str
+    fit_intercept: bool
+    tol: float | None
+    cv: Any
+    warm_start: bool
+    n_jobs: int | None
+    random_state: Seed
+
+    @abstractmethod
+    def _begin(self, *problem: Any) -> Pursuit:
+        """Return the rule's solver, given the arguments of `Pursuit`."""
+
+    def _pursuit(self, seed: int, X: Array, y: Array, weights: Array) -> Pursuit:
+        return self._begin(self._atoms_source, X, y, weights, bool(self.fit_intercept), seed)
+
+    @property
+    def _size(self) -> int | None:
+        return None if isinstance(self.n_atoms, str) else int(self.n_atoms)
+
+    def _check_data(self, X: Data, y: Data, reset: bool) -> tuple[Array, Array]:
+        """Check everything, and with `reset` start afresh. y comes back as a table."""
+        self._check_parameters()
+        if reset:
+            self._forget()
+            self._adopt_dictionary()
+            self._seed_ = draw_seed(self.random_state)
+        X = check_table(self, X, reset=reset)
+        y = _check_target(y, X)
+        if reset:
+            self._flat_target_ = y.ndim == 1
+        y = y.reshape(len(y), -1)
+        if not reset:
+            self._check_can_continue(y.shape[1])
+        return X, y
+
+    def _check_can_continue(self, n_outputs: int) -> None:
+        if n_outputs != (known := len(self._expansion_.y_mean)):
+            raise ValueError(
+                f"y has {n_outputs} outputs, but the model has {known}. To start again, clone it."
+            )
+        if not _same_dictionary(self.dictionary, self._dictionary_):
+            raise ValueError(
+                f"The model's atoms are from {self._dictionary_!r}, so it cannot go on with "
+                f"dictionary={self.dictionary!r}. To start again, clone it."
+            )
+        if self._size is not None and self._size < self.n_atoms_:
+            raise ValueError(
+                f"n_atoms={self._size} is less than the {self.n_atoms_} atoms that the model "
+                "has. Raise it, or clone the model to start again."
+            )
+
+    def _splits(self, X: Array, y: Array, groups: Data, weights: Array) -> Splits:
+        """Return the splits of `cv`, as indices to the rows of positive weight."""
+        kept = weights > 0
+        if self.cv is None or isinstance(self.cv, int | np.integer):
+            if groups is not None:
+                raise ValueError("groups need a splitter that uses them, such as cv=GroupKFold().")
+            if kept.sum() < 2:
+                return [(np.zeros(1, int),) * 2]
+            if self.cv is None:
+                return default_splits(int(kept.sum()), self._seed_)
+            return list(KFold(self.cv, shuffle=True, random_state=self._seed_).split(weights[kept]))
+        position, rows = np.cumsum(kept) - 1, np.arange(len(X))
+        splits = []
+        for parts in check_cv(self.cv).split(X, self._like_target(y), groups):
+            train, test = (position[rows[part][kept[part]]] for part in parts)
+            if len(train) and len(test):
+                splits.append((train, test))
+        if not splits:
+            raise ValueError("cv gave no split with rows of positive weight on both sides.")
+        return splits
+
+    def _keep(self, pursuit: Pursuit, scale: Array, stop_reason: str) -> None:
+        expansion, errors = pursuit.expansion(), pursuit.stage_errors()
+        # A stage adds many atoms at once, and may pass the tolerance by more than it must.
+        enough = np.flatnonzero(errors.mean(axis=1) <= (self.tol or 0) ** 2)
+        if stop_reason == "tol" and expansion.mixing is not None and len(enough):
+            expansion, errors = expansion.first(enough[0] + 1), errors[: enough[0] + 1]
+        self._publish(expansion.scaled(scale), errors * scale**2, stop_reason)
+
+    @all_or_nothing
+    def fit(self, X: Data, y: Data, sample_weight: Data = None, groups: Data = None) -> Self:
+        """Grow a model on all of the rows.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features)
+            Needs no scaling.
+        y : array-like of shape (n_samples,) or (n_samples, n_outputs)
+            Outputs share the atoms, and count equally whatever their units.
+        sample_weight : array-like of shape (n_samples,), default=None
+            The weights of the inner product, which may be a quadrature rule.
+        groups : array-like of shape (n_samples,), default=None
+            Passed to the splitter `cv`.
+
+        Returns
+        -------
+        self : object
+        """
+        warm = self.warm_start and self.__sklearn_is_fitted__()
+        X, y = self._check_data(X, y, reset=not warm)
+        weights = check_weights(sample_weight, len(X))
+        split = partial(self._splits, X, y, groups, weights)
+        weights, X, y = drop_weightless(weights, X, y)
+        scale = _spread(y, weights)
+        start = self._expansion_.scaled(1 / scale) if warm else None
+        begin, rows = partial(self._pursuit, self._seed_), (X, y / scale, weights)
+        with _atom_counter(self.verbose, self._size) as tick:
+            pursuit, reason = fit_pursuit(
+                begin, rows, split, self._size, self.tol or 0.0, start, self.n_jobs, tick
+            )
+            self._keep(pursuit, scale, reason)
+            tick(self.n_atoms_)
+        self._past_: stream.Past | stream.Sketch = stream.Sketch.of(X, weights, self._rng(0))
+        # Chunks start short again, so that a few more rows soon count.
+        self._chunker_ = Chunker(stream.CHUNK_ROWS, n_released=32)
+        return self
+
+    def _rng(self, n_rows: int) -> np.random.Generator:
+        return np.random.default_rng([self._seed_, n_rows])
+
+    @all_or_nothing
+    def partial_fit(self, X: Data, y: Data, sample_weight: Data = None) -> Self:
+        """Learn from more rows, building on any earlier `fit` or `partial_fit`.
+
+        The model is updated after 1, 2, 4, ... 1,024 rows, and then every 1,024, however the
+        stream is cut into batches. It holds at most 4,096 rows.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features)
+        y : array-like of shape (n_samples,) or (n_samples, n_outputs)
+        sample_weight : array-like of shape (n_samples,), default=None
+
+        Returns
+        -------
+        self : object
+        """
+        first = not self.__sklearn_is_fitted__()
+        X, y = self._check_data(X, y, reset=first)
+        weights = check_weights(sample_weight, len(X), allow_all_zero=not first)
+        weights, X, y = drop_weightless(weights, X, y)
+        if first:
+            self._past_ = stream.Past.empty(X.shape[1], y.shape[1])
+            self._chunker_ = Chunker(stream.CHUNK_ROWS)
+        # Feed a copy, so that a call that fails leaves the model as it was.
+        held = self._chunker_
+        self._chunker_ = Chunker(held.period, held.n_released, held.n_waiting, held.waiting.copy())
+        n_chunks = len(X) // stream.CHUNK_ROWS
+        chunks = self._chunker_.feed(X, y, weights)
+        for X, y, weights in progress(chunks, self.verbose and n_chunks > 1, "Chunks", n_chunks):
+            self._learn_chunk((X.astype(np.float64), y, weights))
+        return self
+
+    def _learn_chunk(self, chunk: Rows) -> None:
+        past, model = self._past_, getattr(self, "_expansion_", None)
+        rng = self._rng(past.n_rows)
+        if isinstance(past, stream.Sketch):
+            past = stream.Past.imagined(past, chunk[1].shape[1], rng)
+        X, y, weights = past.rows_with(chunk, model, self._atoms_source)
+        self._past_ = past.extended(chunk, rng)
+        scale = _spread(y, weights)
+        pursuit = self._pursuit(int(rng.integers(2**31)), X, y / scale, weights)
+        start: Expansion = pursuit.expansion() if model is None else model.scaled(1 / scale)
+        reason = stream.update(
+            pursuit, start, self._size, self.tol or 0.0, self._past_.n_rows, len(chunk[0])
+        )
+        self._keep(pursuit, scale, reason)
+
+
+def _same_dictionary(one: str | Dictionary, other: str | Dictionary) -> bool:
+    if isinstance(one, str) or isinstance(other, str):
+        return one == other
+    return type(one) is type(other) and getattr(one, "power", 1) == getattr(other, "power", 1)

@@ -1,0 +1,93 @@
+"""A fitted sum of atoms, and the shorter sums that lead up to it."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from skgreedy._blocks import row_blocks
+from skgreedy._saving import record
+from skgreedy._typing import Array
+from skgreedy.greedy.dictionary import Dictionary
+
+
+def atom_blocks(dictionary: Dictionary, X: Array, atoms: Array) -> Iterator[tuple[slice, Array]]:
+    """Yield blocks of rows, each with the atoms' values on it."""
+    for rows in row_blocks(len(X), 16 * len(atoms), min_rows=256):
+        block = X[rows]
+        yield rows, dictionary.evaluate(block, atoms) if len(atoms) else np.empty((len(block), 0))
+
+
+def combine(dictionary: Dictionary, X: Array, atoms: Array, coef: Array) -> Array:
+    """Return the sum of the atoms times `coef`, holding only a block of their values."""
+    total = np.empty((len(X), coef.shape[1]))
+    for rows, values in atom_blocks(dictionary, X, atoms):
+        total[rows] = values @ coef
+    return total
+
+
+@record
+@dataclass
+class Expansion:
+    """Stage i is `decay[i]` times stage i - 1, plus `steps[i]` times the i-th direction.
+
+    The directions are the centred atoms, mixed by an upper triangular matrix if the rule
+    makes them orthogonal. `mixing` holds that triangle, packed.
+    """
+
+    atoms: Array
+    coef: Array
+    means: Array
+    y_mean: Array
+    steps: Array
+    decay: Array
+    mixing: Array | None = None
+    alpha: float = 0.0
+    relevance: Array | None = None
+
+    @property
+    def intercept(self) -> Array:
+        return self.y_mean - self.means @ self.coef
+
+    def scaled(self, factor: Array) -> "Expansion":
+        """Return the expansion of each output times its factor."""
+        return replace(
+            self, coef=self.coef * factor, steps=self.steps * factor, y_mean=self.y_mean * factor
+        )
+
+    def first(self, size: int) -> "Expansion":
+        """Return the stage with `size` atoms, of an expansion that has a `mixing`."""
+        matrix, steps = self._mixing_matrix()[:size, :size], self.steps[:size]
+        terms = {name: getattr(self, name)[:size] for name in ("atoms", "means", "steps", "decay")}
+        return replace(self, **terms, coef=matrix @ steps, mixing=matrix[np.triu_indices(size)])
+
+    def predict(self, dictionary: Dictionary, X: Array) -> Array:
+        return combine(dictionary, X, self.atoms, self.coef) + self.intercept
+
+    def _mixing_matrix(self) -> Array:
+        matrix = np.zeros((len(self.atoms),) * 2)
+        matrix[np.triu_indices(len(matrix))] = self.mixing
+        return matrix
+
+    def stages(self, dictionary: Dictionary, X: Array) -> Iterator[Array]:
+        """Yield the prediction of each stage."""
+        total = np.zeros((len(X), len(self.y_mean)))
+        matrix = None if self.mixing is None else self._mixing_matrix()
+        for group in row_blocks(len(self.atoms), 8 * len(X), block_bytes=1 << 25):
+            used = group if matrix is None else slice(group.stop)
+            weights = np.eye(group.stop - group.start) if matrix is None else matrix[used, group]
+            directions = combine(dictionary, X, self.atoms[used], weights)
+            directions -= self.means[used] @ weights
+            for direction, step, decay in zip(
+                directions.T, self.steps[group], self.decay[group], strict=True
+            ):
+                total = decay * total + direction[:, None] * step
+                yield total + self.y_mean
+
+    def stage_errors(self, dictionary: Dictionary, X: Array, y: Array, weights: Array) -> Array:
+        """Return the mean squared error of each stage on each output."""
+        errors = np.zeros_like(self.coef)
+        for rows in row_blocks(len(X), 1, block_bytes=8192):
+            for stage, predicted in enumerate(self.stages(dictionary, X[rows])):
+                errors[stage] += weights[rows] @ (predicted - y[rows]) ** 2
+        return errors / weights.sum()

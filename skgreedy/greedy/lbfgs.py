@@ -1,0 +1,48 @@
+"""L-BFGS with a preconditioner, which SciPy's does not take."""
+
+from collections import deque
+from collections.abc import Callable
+
+from skgreedy._typing import Array
+
+MEMORY = 12
+
+Solve = Callable[[Array], Array]
+
+
+def minimise(
+    objective: Callable[[Array], tuple[float, Array]], point: Array, solve: Solve, n_steps: int
+) -> Array:
+    """Run L-BFGS, with `solve` as the first guess at the inverse Hessian."""
+    loss, gradient = objective(point)
+    solved, scale, checkpoint = solve(gradient), 1.0, loss
+    # Each entry: a move, the gradient's change, that change solved, and their product.
+    history: deque[tuple[Array, Array, Array, float]] = deque(maxlen=MEMORY)
+    for step in range(1, n_steps + 1):
+        rest, direction, shares = gradient.copy(), solved.copy(), []
+        for move, change, solved_change, product in reversed(history):
+            shares.append(share := float(move @ rest) / product)
+            rest -= share * change
+            direction -= share * solved_change
+        direction *= scale
+        for (move, change, _, product), share in zip(history, reversed(shares), strict=True):
+            direction += (share - float(change @ direction) / product) * move
+        for _ in range(12):
+            trial_loss, trial_gradient = objective(trial := point - direction)
+            if trial_loss < loss:
+                break
+            direction *= 0.3
+        else:
+            break
+        trial_solved = solve(trial_gradient)
+        change, solved_change = trial_gradient - gradient, trial_solved - solved
+        product, curvature = -float(direction @ change), float(change @ solved_change)
+        if product > 0 and curvature > 0:
+            history.append((-direction, change, solved_change, product))
+            scale = product / curvature
+        point, loss, gradient, solved = trial, trial_loss, trial_gradient, trial_solved
+        if step % 10 == 0:
+            if loss > checkpoint * (1 - 3e-4):
+                break
+            checkpoint = loss
+    return point

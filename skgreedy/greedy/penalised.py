@@ -1,0 +1,153 @@
+"""The orthogonal rule with a penalty on the variation norm.
+
+Atoms arrive in stages of growing size, and all coefficients are solved for after each.
+"""
+
+from typing import Any
+
+import numpy as np
+from scipy.linalg import cho_factor, cho_solve, solve_triangular
+
+from skgreedy._typing import Array
+from skgreedy.greedy.expansion import Expansion
+from skgreedy.greedy.gram import JITTER, backward_elimination, forward_selection, orthonormaliser
+from skgreedy.greedy.orthogonal import BASIS_SIZE
+from skgreedy.greedy.pursuit import Pursuit
+from skgreedy.greedy.ridge_search import lengths
+from skgreedy.greedy.scout import MAX_POOL, Scout
+
+# An automatic penalty starts from this many noise levels, divided by the number of atoms.
+STRENGTH = 2.0
+
+
+def next_size(size: int, limit: int) -> int:
+    """Return the size of the next stage: 40% larger, or `limit` if that is near."""
+    grown = max(size + 2, round(1.4 * size))
+    return limit if 1.17 * grown >= limit else grown
+
+
+class PenalisedPursuit(Pursuit):
+    """Minimises half the mean squared error plus `alpha` times the variation norm.
+
+    With `alpha=None` the penalty follows the error down as the model grows.
+    """
+
+    max_size = 256
+    n_reweightings = 40
+
+    def __init__(self, *args: Any, alpha: float | None) -> None:
+        super().__init__(*args)
+        self.adaptive, self.alpha = alpha is None, alpha or 0.0
+        self.gram: Array = np.empty((0, 0))
+        self.products = self.coef
+
+    def costs(self) -> Array:
+        """Return what a coefficient of 1 on each atom adds to the penalised norm."""
+        return np.ones(len(self.atoms))
+
+    def n_parameters(self) -> float:
+        """Return how many numbers are fitted in an atom, besides its coefficients."""
+        return 1.0
+
+    def noise_level(self, error: float, n_rows: float) -> float:
+        """Return the scale of an atom's inner product with noise of RMS `error`."""
+        return error * float(np.sqrt(self.coef.shape[1] * self.n_parameters() / n_rows))
+
+    def objective(self) -> float:
+        return float(self.output_errors.sum() / 2 + self.alpha * self.costs() @ lengths(self.coef))
+
+    def _system(self) -> Array:
+        """Return the Gram matrix plus the ridge that has the l1 penalty's slope at `coef`."""
+        ridge = self.alpha * self.costs() / lengths(self.coef)
+        return self.gram + np.diag(ridge + JITTER * self.gram.diagonal() + 1e-100)
+
+    def _measure(self) -> None:
+        self.means, self.gram, self.products = self.normal_equations(self.atoms)
+
+    def _solve(self) -> None:
+        """Fit the coefficients by reweighted least squares, starting from their present values."""
+        for _ in range(self.n_reweightings if len(self.atoms) else 0):
+            before = self.coef
+            self.coef = cho_solve(cho_factor(self._system(), check_finite=False), self.products)
+            if np.abs(self.coef - before).max() <= 1e-6 * np.abs(before).max():
+                break
+        self.update_residual()
+
+    def _keep(self, kept: Array) -> None:
+        if len(kept) < len(self.atoms):
+            self.atoms, self.coef, self.means = self.atoms[kept], self.coef[kept], self.means[kept]
+            self.gram, self.products = self.gram[np.ix_(kept, kept)], self.products[kept]
+            self._solve()
+
+    def prune(self) -> None:
+        """Drop the small atoms whose best coefficient, given all the others, is 0."""
+        squares = np.abs(self.gram.diagonal())
+        pull = self.products - self.gram @ self.coef + squares[:, None] * self.coef
+        large = lengths(self.coef) * np.sqrt(squares) > 0.02 * self.error
+        self._keep(np.flatnonzero(large | (lengths(pull) > self.alpha * self.costs())))
+
+    def shrink(self, size: int) -> None:
+        if size < len(self.atoms):
+            self._keep(backward_elimination(self._system(), self.products, size))
+
+    def settle(self) -> None:
+        """Lower the objective without adding atoms."""
+        self._solve()
+
+    def finish(self) -> None:
+        """Settle for the last time."""
+        self.settle()
+
+    def _scouting_rows(self, size: int) -> Array | slice:
+        return self.sample(max(BASIS_SIZE // (size + MAX_POOL), 4 * size))
+
+    def recruit(self, size: int) -> None:
+        """Add atoms, up to `size` in all if so many can be found. Call `settle` next."""
+        rows, seed = self._scouting_rows(size), int(self.rng.integers(2**31))
+        data = self.X[rows], self.residual[rows], self.weights[rows]
+        scout = Scout(self.dictionary, *data, self.fit_intercept, seed, atoms=self.atoms)
+        scout.moments, scout.relevance = self.moments, np.sqrt(self.relevance)
+        if isinstance(rows, slice):
+            scout.cache = self.cache
+        scout.grow(size)
+        if n_new := len(scout.atoms) - len(self.atoms):
+            self.atoms = scout.atoms
+            self._measure()
+            # Reweighting cannot leave 0, so a new atom starts as large as it could well be.
+            guess = self.error / np.sqrt(np.abs(self.gram.diagonal()[-n_new:]) + 1e-100)
+            self.coef = np.vstack([self.coef, np.outer(guess, np.ones(self.coef.shape[1]))])
+
+    def step(self, size: int) -> bool:
+        before = len(self.atoms)
+        size = next_size(before, size)
+        self.prune()
+        if self.adaptive:
+            n_rows = 1 / (self.weights @ self.weights)
+            self.alpha = STRENGTH * self.noise_level(self.error, n_rows) / size
+        self.recruit(size)
+        self.settle()
+        return len(self.atoms) > before
+
+    def resume(self, start: Expansion) -> None:
+        self.atoms, self.coef = start.atoms, start.coef
+        if self.adaptive and start.relevance is not None:
+            self.alpha, self.relevance = start.alpha, start.relevance
+        self._measure()
+        self.update_residual()
+
+    def revise(self, start: Expansion, size: int) -> None:
+        self.resume(start)
+        self._solve()
+        self.prune()
+        self.shrink(size)
+
+    def expansion(self) -> Expansion:
+        """Order the atoms by what each adds, so that the early stages are good models too."""
+        size, system = len(self.atoms), self._system()
+        order = forward_selection(system, self.products, np.zeros(size), size)
+        order += sorted(set(range(size)) - set(order))
+        coef, mixing = self.coef[order], orthonormaliser(system[np.ix_(order, order)])
+        steps = solve_triangular(mixing, coef) if size else coef
+        stages = steps, np.ones_like(steps), mixing[np.triu_indices(size)]
+        terms = self.atoms[order], coef, self.means[order], self.y_mean
+        return Expansion(*terms, *stages, self.alpha, self.relevance)

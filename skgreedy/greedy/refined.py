@@ -1,0 +1,117 @@
+"""The penalised rule for smooth ridges, which moves all the atoms after each stage."""
+
+from typing import Any, cast
+
+import numpy as np
+
+from skgreedy._blocks import row_blocks
+from skgreedy._typing import Array
+from skgreedy.greedy.network import Block, Network
+from skgreedy.greedy.penalised import PenalisedPursuit
+from skgreedy.greedy.ridge_search import from_raw, lengths, standard_columns, to_raw
+from skgreedy.greedy.ridges import SmoothRidges
+
+# Below this error, relative to the spread of y, the data are clean enough to repay more work.
+CLEAN = 0.05
+# Times the error, the damping of the Gauss-Newton matrix.
+DAMPING = 0.03
+FLOOR = 1e-3
+
+
+class RefinedPursuit(PenalisedPursuit):
+    """An automatic penalty also learns how much each column counts.
+
+    A direction's length is then measured with each column divided by its `relevance`, so that
+    it is costly to use a column that few other atoms use.
+    """
+
+    n_reweightings = 4
+
+    def __init__(self, *args: Any, alpha: float | None) -> None:
+        super().__init__(*args, alpha=alpha)
+        self.activation = cast(SmoothRidges, self.dictionary)._activation
+
+    def _directions(self) -> Array:
+        return self.atoms.reshape(len(self.atoms), self.X.shape[1] + 1)[:, :-1] * self.moments[1]
+
+    def costs(self) -> Array:
+        return lengths(self._directions() / self.relevance) ** max(self.activation.degree, 1)
+
+    def n_parameters(self) -> float:
+        return max(float(self.relevance**2 @ (self.moments[1] > 0)), 1.0)
+
+    def _scouting_rows(self, size: int) -> Array | slice:
+        return self.sample(max(4096, 16 * size))
+
+    def _learn_relevance(self) -> None:
+        """Move towards the metric in which the variation norm is least."""
+        directions = self._directions()
+        shares = lengths(self.coef) * self.costs() / lengths(directions / self.relevance) ** 2
+        use = np.sqrt(shares @ directions**2) + 1e-100
+        # The floor lets a column come back.
+        self.relevance = np.sqrt(use * use.sum() / (use @ use) + FLOOR)
+
+    def _block(self, rows: Array | slice, gain: Array, dtype: type) -> Block:
+        Z = standard_columns(self.X[rows], self.moments[0], gain, dtype)
+        return Z, self.target[rows].T.astype(dtype, order="C"), self.weights[rows].astype(dtype)
+
+    def _blocks(self, n_rows: int, gain: Array, dtype: type) -> list[Block]:
+        """Return a sample of the rows, in blocks whose atom values fit in the cache."""
+        rows = np.arange(len(self.X))[self.sample(n_rows)]
+        cuts = row_blocks(len(rows), 16 * len(self.atoms) + 4 * len(gain), min_rows=256)
+        blocks = [self._block(rows[cut], gain, dtype) for cut in cuts]
+        for _, _, weights in blocks:
+            weights /= self.weights[rows].sum() if len(rows) < len(self.X) else 1
+        return blocks
+
+    def _unit_ridges(self, ridges: Array, coef: Array) -> tuple[Array, Array]:
+        """Return the same network with directions of length 1, if the activation allows it."""
+        length = lengths(ridges[:, :-1])[:, None] if self.activation.degree else 1
+        return ridges / length, coef * length**self.activation.degree
+
+    def move(self, n_rounds: int, n_steps: int, n_rows: int) -> None:
+        """Refine on up to `n_rows` rows. Each round renews the penalty's bound and the factor."""
+        self._solve()
+        if not len(self.atoms):
+            return
+        error, intercept = self.error, -self.means @ self.coef
+        dtype = np.float32 if error > 1e-3 and self.activation.degree < 2 else np.float64
+        for _ in range(n_rounds):
+            if self.adaptive:
+                self._learn_relevance()
+            centre, gain = self.moments[0], self.frame[1] * self.relevance
+            ridges, coef = self._unit_ridges(from_raw(self.atoms, centre, gain), self.coef)
+            start = ridges.astype(dtype), coef.astype(dtype), intercept.astype(dtype)
+            network = Network(self.activation, *start, self.alpha, self.fit_intercept)
+            solve = network.solver(self._block(self.sample(4096), gain, dtype), DAMPING * error)
+            moved = network.optimise(self._blocks(n_rows, gain, dtype), solve, n_steps)
+            ridges, coef, intercept = (part.astype(np.float64) for part in moved)
+            ridges[:, :-1] *= self.relevance
+            ridges, self.coef = self._unit_ridges(ridges, coef)
+            self.atoms = to_raw(ridges, *self.frame)
+        self._measure()
+        self._solve()
+
+    def settle(self) -> None:
+        n_steps = 60 if self.error < CLEAN else 30
+        self.move(2, n_steps, n_rows=max(8192, 32 * self.atoms.size))
+
+    def finish(self) -> None:
+        n_rows = max(1 << 17, 256 * self.atoms.size)
+        if self.error < CLEAN:
+            self._exchange()
+        self.move(2, 100 if self.error < CLEAN else 40, n_rows)
+
+    def _exchange(self) -> None:
+        """Escape poor minima: take on extra atoms, then drop as many, while that pays."""
+        size = len(self.atoms)
+        for _ in range(4 if size else 0):
+            before, objective = self.expansion(), self.objective()
+            self.recruit(size + 1 + size // 6)
+            self.settle()
+            self.shrink(size)
+            self.settle()
+            if self.objective() > objective:
+                self.resume(before)
+            if self.objective() > 0.97 * objective:
+                break

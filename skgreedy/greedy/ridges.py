@@ -1,0 +1,140 @@
+"""Dictionaries of smooth ridge functions, whose atoms refinement can move."""
+
+from abc import abstractmethod
+from collections.abc import Sequence
+from functools import partial
+from typing import ClassVar
+
+import numpy as np
+
+from skgreedy._saving import public
+from skgreedy._typing import Array
+from skgreedy._validation import Rule, integer
+from skgreedy.greedy.dictionary import Dictionary, Search
+from skgreedy.greedy.ridge_search import Activation, RidgeSearch
+
+
+def project(X: Array, atoms: Array) -> Array:
+    """Return ``w @ x + b`` for each row x and each atom (w, b)."""
+    heights = X @ atoms[:, :-1].T
+    heights += atoms[:, -1]
+    return heights
+
+
+def affine_expression(atom: Array, names: Sequence[str]) -> str:
+    *direction, offset = atom.tolist()
+    terms = [f"{w!r}*{name}" for w, name in zip(direction, names, strict=True) if w]
+    return sum_expression([*terms, repr(offset)])
+
+
+def sum_expression(terms: Sequence[str]) -> str:
+    """Join terms, in brackets of 32: Python's parser overflows on one very long sum."""
+    if len(terms) > 32:
+        groups = [terms[start : start + 32] for start in range(0, len(terms), 32)]
+        return sum_expression([f"({sum_expression(group)})" for group in groups])
+    return terms[0] + "".join(f" - {t[1:]}" if t[0] == "-" else f" + {t}" for t in terms[1:])
+
+
+def _rectify(power: int, heights: Array) -> tuple[Array, Array]:
+    if power == 1:
+        slopes = (heights > 0).astype(heights.dtype)
+        heights *= slopes
+        return heights, slopes
+    np.clip(heights, 0, np.inf, out=heights)
+    slopes = heights.copy()
+    for _ in range(power - 2):
+        slopes *= heights
+    heights *= slopes
+    slopes *= power
+    return heights, slopes
+
+
+def _logistic(heights: Array) -> tuple[Array, Array]:
+    heights *= 0.5
+    np.tanh(heights, out=heights)
+    heights *= 0.5
+    slopes = 0.25 - heights**2
+    heights += 0.5
+    return heights, slopes
+
+
+LOGISTIC = Activation(_logistic, degree=0)
+
+
+class SmoothRidges(Dictionary):
+    """Atoms f(w @ x + b), stored as rows (w, b)."""
+
+    @property
+    @abstractmethod
+    def _activation(self) -> Activation: ...
+
+    def find(self, search: Search) -> Array:
+        """Return the best ridges that a randomised search finds."""
+        return RidgeSearch(search, self._activation, search.normalize).run(search.n_candidates)
+
+    def evaluate(self, X: Array, atoms: Array) -> Array:
+        """Return the value of each atom on each row, with shape (n_rows, n_atoms)."""
+        return self._activation.apply(project(X, atoms))[0]
+
+    def gradient(self, X: Array, atoms: Array, coef: Array) -> Array:
+        """Return the gradient of ``evaluate(X, atoms) @ coef``, with the shape of X."""
+        return self._activation.apply(project(X, atoms))[1] @ (coef[:, None] * atoms[:, :-1])
+
+
+@public
+class RidgeDictionary(SmoothRidges):
+    """The atoms ``max(w @ x + b, 0) ** power``, stored as rows (w, b).
+
+    Each w has length 1 on standardised columns. For a target of finite variation norm in d
+    dimensions, the orthogonal rule's error falls with order 1/2 + (2 power + 1) / (2 d).
+
+    Parameters
+    ----------
+    power : int, default=1
+        From 1 to 8. Higher powers suit smoother targets. For power 0, use
+        `HalfSpaceDictionary`.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from skgreedy import OrthogonalGreedyRegressor, RidgeDictionary
+    >>> X = np.random.default_rng(0).random((500, 2))
+    >>> y = np.sin(3 * X[:, 0]) * X[:, 1]
+    >>> model = OrthogonalGreedyRegressor(16, dictionary=RidgeDictionary(3), random_state=0)
+    >>> model.fit(X, y).score(X, y) > 0.9999
+    True
+    """
+
+    _rules: ClassVar[dict[str, Rule]] = {
+        "power": Rule(
+            "an integer from 1 to 8 (for power 0, use HalfSpaceDictionary)", integer(1, 8).accepts
+        )
+    }
+
+    def __init__(self, power: int = 1) -> None:
+        self.power = power
+
+    @property
+    def _activation(self) -> Activation:
+        return Activation(partial(_rectify, int(self.power)), int(self.power))
+
+    def evaluate(self, X: Array, atoms: Array) -> Array:
+        """Return the value of each atom on each row, with shape (n_rows, n_atoms)."""
+        if self.power > 1:
+            return super().evaluate(X, atoms)
+        heights = project(X, atoms)  # Spare the slopes.
+        return np.maximum(heights, np.zeros(len(atoms)), out=heights)
+
+    def expression(self, atom: Array, names: Sequence[str]) -> str:
+        """Return one atom as SymPy source, given the source of each column's symbol."""
+        rectified = f"Max(0, {affine_expression(atom, names)})"
+        return rectified if self.power == 1 else f"{rectified}**{self.power}"
+
+
+class SigmoidDictionary(SmoothRidges):
+    """Logistic ridges of any steepness."""
+
+    _activation = LOGISTIC
+
+    def expression(self, atom: Array, names: Sequence[str]) -> str:
+        return f"(1 + tanh({affine_expression(atom / 2, names)}))/2"
