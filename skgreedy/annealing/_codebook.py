@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from skgreedy._blocks import BLOCK_BYTES, row_blocks
+from skgreedy._blocks import row_blocks
 from skgreedy._saving import record
 from skgreedy._typing import Array
 from skgreedy.annealing import _kernels as kernels
@@ -174,9 +174,7 @@ class Codebook:
         ends = counts.cumsum(axis=0)
         shape = (ends[-1].max(), len(Z))
         scores = Scores(np.full(shape, kernels.ABSENT, Z.dtype), np.zeros(shape, np.int32))
-        # By parent, within runs of rows that are short enough to stay in cache.
-        runs = np.arange(len(Z), dtype=np.int32) // max(128, BLOCK_BYTES // Z[0].nbytes)
-        order = np.argsort(runs * np.int32(len(self.starts)) + beam, axis=None)
+        order = np.argsort(beam, axis=None)
         kernels.score_children(Z, lines, self.starts, beam, ends - counts, order, *scores)
         return scores
 

@@ -257,3 +257,13 @@ def take_best(scores: Array, index: Array, out: Array) -> None:
             scores[k, row] = ABSENT
             prototype = index[k, row] if index.size else k
             out[rank, row] = prototype if top[row] > ABSENT / 2 else -1
+
+
+@kernel
+def move_with_class(points: Array, labels: Array, shifts: Array, keep: float, steps: Array) -> None:
+    """Turn `steps` into the new points: keep * point + step + the shift of its class."""
+    keep32 = np.float32(keep)
+    for k in range(len(points)):
+        point, shift, step = points[k], shifts[labels[k]], steps[k]
+        for j in range(len(point)):
+            step[j] += keep32 * point[j] + shift[j]

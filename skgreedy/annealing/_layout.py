@@ -22,7 +22,7 @@ def auto_budget(n_rows: float, width: int, n_classes: int) -> int:
     """Return the most prototypes for "auto": a tenth of the rows, less for long or wide data."""
     by_rows = min(max(n_rows / 10, min(n_rows / 2, 32)), 6 * np.sqrt(n_rows))
     return int(
-        max(n_classes, min(by_rows, 2000, max(400_000 / max(width, 1), 10 * n_classes, 100)))
+        max(n_classes, min(by_rows, 2000, max(400_000 / max(width, 1), 10 * n_classes, 200)))
     )
 
 
@@ -156,6 +156,14 @@ class Layout:
         if self.counts_leaves:
             return level_sizes(total, depth, 2)
         return share_total(max(total, n_classes), depth, n_classes)
+
+    def auto_beam(self) -> int:
+        """Return a beam that meets a like number of leaves, however many there are."""
+        if self.counts_leaves:
+            return 3
+        sizes = [1, *self.sizes(_TYPICAL_STREAM, 10)]
+        n_leaves = np.clip(120_000 / self.width, 100, 300)
+        return int(np.clip(round(n_leaves * sizes[-2] / sizes[-1]), 4, 12))
 
     def stream_depth(self, n_classes: int) -> int:
         return self.depth or len(self.sizes(_TYPICAL_STREAM, n_classes))

@@ -73,8 +73,14 @@ class SupervisedStream(Stream):
         rows = self._rows(X, y, weights, settings)
         self._admit(rows)
         lopsided = self._learn(rows, settings, n_classes, rng)
+        if lopsided > 0.5 and self.n_seen > PERIOD:
+            # Classes that have stopped coming need splits too, against those that came later.
+            old = self._recall(rng.integers(len(self.reservoir), size=PERIOD), settings)
+            self._learn(old._replace(weights=old.weights / 4), settings, n_classes, rng)
         if self.tuner is not None and len(self.reservoir) >= 32:
             self._replay(lopsided, settings, rng)
+            if y.ndim == 1:
+                self.levels[-1] = self._curbed(self.levels[-1], rows, lopsided > 0.5, settings)
 
     def _needs_new_scales(self) -> bool:
         """Scales are chosen a few times early on, and later if the stream shows something new."""
@@ -125,6 +131,9 @@ class SupervisedStream(Stream):
         ready, self.tuner = prepare(with_metric(level, settings.rescale), sample)
         # One pass is too short for dropout, or for a hot start, to pay.
         self.tuner.dropout = 0.0
+        # A stream's bold steps make sharing noisy, so it pays only with very many columns.
+        self.tuner.sharing *= min(1, (level.points.shape[1] / 2000) ** 2)
+        self.tuner.shrinkage = 0.002 * self.tuner.sharing
         if not resumed:
             self.levels[-1] = ready.sharpened(1 if ready.models is None else 3)
 
@@ -163,7 +172,9 @@ class SupervisedStream(Stream):
         labels, winners = new.targets, level.winners(new.Z, new.beam)
         points = [rows.Z[rows.targets == label, :-1].mean(axis=0) for label in labels]
         parents = self._parents(new, winners)
-        return with_births(level, winners, np.array(points), labels, parents, np.zeros(len(labels)))
+        return with_births(
+            level, winners, np.array(points), labels, parents, np.full(len(labels), 1e-9)
+        )
 
     def _admit(self, rows: Rows) -> None:
         """Give each class that has no prototype one, at the mean of its rows."""
@@ -180,7 +191,9 @@ class SupervisedStream(Stream):
         last = self.levels[-1]
         if self.chunker.waiting and last.models is None:
             X, y, weights = map(np.concatenate, zip(*self.chunker.waiting, strict=True))
-            last = (self._with_new_classes(self._rows(X, y, weights, settings)) or (last,))[0]
+            rows = self._rows(X, y, weights, settings)
+            if grown := self._with_new_classes(rows):
+                last = self._curbed(grown[0], rows, True, settings) if self.tuner else grown[0]
         return [*self.levels[:-1], last.sharpened(self._warmth)]
 
     @property
@@ -298,6 +311,38 @@ class SupervisedStream(Stream):
                 if not count:
                     break
         self._resize(level.take(kept), np.flatnonzero(kept))
+
+    def _curbed(self, level: Codebook, rows: Rows, lopsided: bool, settings: Settings) -> Codebook:
+        """Give a class that is new, or that floods the stream, no more than its share.
+
+        Tuned prototypes stand back from their rows, so a newcomer in the midst of its own would
+        win everyone's. This shifts its bias to the least log loss on its rows and on old ones.
+        """
+        usual = np.bincount(level.labels, level.masses)
+        here = np.bincount(rows.targets, rows.weights, len(usual))
+        label = (here / np.maximum(usual, here + 1e-300)).argmax()
+        if self.n_seen <= PERIOD or not (lopsided or here[label] > 0.4 * usual[label]):
+            return level
+        sample = self._recall(slice(0, None, 1 + len(self.reservoir) // PERIOD), settings)
+        mine = (level.labels == label).astype(np.int32)
+        shifts, losses = np.linspace(-40, 10, 101), np.zeros(101)
+        share = max(usual[label] / usual.sum(), 2 / PERIOD)
+        for side, part, chosen in (
+            (1, rows, rows.targets == label),
+            (0, sample, sample.targets != label),
+        ):
+            if not chosen.any():
+                return level
+            Z, _, weights, beam = part.take(chosen)
+            sides = np.log(
+                replace(level, labels=mine).posterior(level.score(Z, beam), 2, 0) + 1e-30
+            )
+            against = (sides[:, 0] - sides[:, 1] - shifts[:, None]) * (1 if side else -1)
+            losses += (
+                np.logaddexp(0, against) @ weights / weights.sum() * (share if side else 1 - share)
+            )
+        shift = shifts[losses.argmin()]
+        return replace(level, bias=level.bias + float(shift) * mine.astype(level.bias.dtype))
 
     def _replay(self, lopsided: float, settings: Settings, rng: np.random.Generator) -> None:
         """Tune on remembered rows: often while the level is young, or the stream is lopsided."""

@@ -22,7 +22,7 @@ def default_splits(groups: Array, rng: np.random.Generator) -> Splits:
     n_rows = len(groups)
     order = rng.permutation(n_rows)
     order = order[np.argsort(groups[order], kind="stable")]
-    period = 5 if n_rows <= _REFIT_ROWS else max(10, n_rows // 3000)
+    period = max(5, min(10, n_rows // 1500), n_rows // 3000)
     fold = np.empty(n_rows, int)
     fold[order] = np.arange(n_rows) % period
     n_folds = int(np.clip(1500 // n_rows + 1, 1, 4))

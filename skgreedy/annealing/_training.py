@@ -8,6 +8,7 @@ from skgreedy._progress import progress
 from skgreedy._typing import Array
 from skgreedy.annealing import _kernels as kernels
 from skgreedy.annealing._codebook import DOUBT, Codebook, Rows
+from skgreedy.annealing._scales import WIDE
 from skgreedy.annealing._tuning import Tuner
 
 _ROUNDS = 8
@@ -69,6 +70,7 @@ def prepare(codebook: Codebook, sample: Rows) -> tuple[Codebook, Tuner]:
         temperature, error = margin_temperature(codebook, sample)
         # Where classes hardly overlap, single prototypes matter and there is no noise to resist.
         tuner.dropout = 0.2 * min(1, error / 0.07)
+        tuner.sharing = float(codebook.space.euclidean and codebook.points.shape[1] > WIDE)
         # Class weights may shift the odds by more than tuning could make up for.
         size, weights = codebook.labels.max() + 1, sample.weights / sample.weights.mean()
         totals = np.bincount(sample.targets, weights, size)
@@ -85,17 +87,28 @@ class Training:
     """A run of fine-tuning on some of the rows."""
 
     def __init__(
-        self, codebook: Codebook, rows: Rows, train: Array, rng: np.random.Generator, verbose: bool
+        self,
+        codebook: Codebook,
+        rows: Rows,
+        train: Array,
+        rng: np.random.Generator,
+        verbose: bool,
+        effort: float = 1.0,
     ) -> None:
         self.rows, self.train, self.rng, self.verbose = rows, train, rng, verbose
         sample = rows.take(rng.permutation(train)[:_SAMPLE])
         self.codebook, self.tuner = prepare(codebook, sample)
         # Each step updates every prototype, so batches grow with them: the cost a row stays level.
         candidates = len(codebook.score(sample.Z[:64], sample.take(slice(64)).beam).values)
-        self.batch = int(_BATCH * np.clip(len(codebook) / candidates / 2, 1, 16))
+        self.batch = int(_BATCH * np.clip(len(codebook) / candidates / 4, 1, 16))
         self.batch *= 2 if codebook.points.shape[1] > 256 else 1
         self.n_steps = int(12 * np.sqrt(len(train)) * _BATCH / self.batch)
+        self.n_steps = max(int(self.n_steps * effort), 60)
         self.batch = min(self.batch, len(train))
+        # The more numbers there are to learn from each row, the more they must be tied together.
+        crowding = min((codebook.points.size / len(train) / 20) ** 2, 5.0)
+        self.tuner.sharing *= 1 + 0.6 * crowding
+        self.tuner.shrinkage = 1.5 * crowding / self.n_steps
         self._doubts = np.ones(len(rows.Z), np.float32)
         self._queue, self._odds = np.zeros(0, int), self._doubts
 

@@ -10,7 +10,7 @@ from skgreedy.annealing._batch import Log, Schedule
 from skgreedy.annealing._codebook import Codebook, Rows, route_all
 from skgreedy.annealing._growing import LevelGrower, cell_members
 from skgreedy.annealing._merging import pool
-from skgreedy.annealing._scales import Spaces
+from skgreedy.annealing._scales import WIDE, Spaces
 from skgreedy.annealing._space import Space
 from skgreedy.annealing._training import Training, best_sharpness, calibrated
 from skgreedy.annealing._tuning import with_metric
@@ -176,7 +176,10 @@ class TreeSolver:
                 learned = self.levels[-1]
                 level = replace(level, log_weights=learned.log_weights, mixing=learned.mixing)
             level = with_metric(level, self.spaces.targets is not None)
-            training = Training(level, rows, train, rng, self.schedule.verbose)
+            # Upper levels have only to route.
+            planned = len(self.layout.sizes(len(self.X), self.targets.max() + 1))
+            effort = 0.2 if depth < planned - 1 else 0.7 if level.points.shape[1] > WIDE else 1.0
+            training = Training(level, rows, train, rng, self.schedule.verbose, effort)
             held_out = None if split is None else rows.take(split[1])
             training.run(held_out)
             sharpness = 1.0 if held_out is None else best_sharpness(training.codebook, held_out)[0]

@@ -1,6 +1,7 @@
 """The tree classifier and the tree-structured vector quantiser."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -42,17 +43,18 @@ class _Tree(AnnealingModel):
     resolutions: Sequence[Any] | None
     beam_width: int | str
 
-    def _tree_layout(self, name: str, auto_beam: int) -> Layout:
+    def _tree_layout(self, name: str) -> Layout:
         budget, columns = getattr(self, name), None
         depth = fixed_depth(self.max_depth, resolutions=self.resolutions, **{name: budget})
         if self.resolutions is not None:
             names = getattr(self, "feature_names_in_", None)
             columns = level_columns(self.resolutions, self.n_features_in_, names)
         max_depth = 64 if isinstance(self.max_depth, str) else int(self.max_depth)
-        beam = auto_beam if isinstance(self.beam_width, str) else int(self.beam_width)
-        return Layout(
-            budget, self.n_features_in_, depth, max_depth, columns, beam, name == "n_clusters"
+        layout = Layout(
+            budget, self.n_features_in_, depth, max_depth, columns, 1, name == "n_clusters"
         )
+        beam = layout.auto_beam() if isinstance(self.beam_width, str) else int(self.beam_width)
+        return replace(layout, beam_width=beam)
 
     def _staged_levels(self) -> Iterator[list[Codebook]]:
         return (self._levels_[:depth] for depth in range(1, self.n_levels_ + 1))
@@ -221,7 +223,7 @@ class TreeODAClassifier(PrototypeClassifier, _Tree):
         self.verbose = verbose
 
     def _layout(self) -> Layout:
-        return self._tree_layout("max_prototypes", auto_beam=12)
+        return self._tree_layout("max_prototypes")
 
     def _new_stream(self, seed: int) -> SupervisedStream:
         return SupervisedStream(seed)
@@ -345,7 +347,7 @@ class TreeODAClusterer(PrototypeClusterer, _Tree):
         self.verbose = verbose
 
     def _layout(self) -> Layout:
-        return self._tree_layout("n_clusters", auto_beam=3)
+        return self._tree_layout("n_clusters")
 
     def _grow(
         self, X: Array, weights: Array, spaces: Spaces, levels: list[Codebook], seed: int

@@ -50,6 +50,10 @@ class Tuner:
     dropout: float = 0.0
     # For regression: the size of the residuals that local models have to explain.
     residual: float = 1.0
+    # With many columns, a prototype has too few rows to learn from alone. So its class also moves
+    # as one, at `sharing` times the rate, and it is drawn to its class's mean by `shrinkage`.
+    sharing: float = 0.0
+    shrinkage: float = 0.0
     n_steps: int = 0
     moments: dict[str, Array] = field(default_factory=dict)
 
@@ -100,34 +104,61 @@ class Tuner:
         shares *= np.einsum("kmb,mb->kb", values, pulls)
         return (residuals**2).sum(axis=0), by_models.reshape(len(codebook), len(pulls), -1)
 
+    def _adam(self, name: str, slope: Array, rate: float, damping: float) -> Array:
+        """Return the step for one parameter. This may overwrite `slope`."""
+        step = np.ascontiguousarray(slope)
+        if name not in self.moments or self.moments[name].shape[1:] != step.shape:
+            self.moments[name] = np.zeros((2, *step.shape), step.dtype)
+        mean, square = (moment.ravel() for moment in self.moments[name])
+        # Adam alone would move rarely seen columns and prototypes as far as busy ones.
+        some = square[:: 1 + 14 * (len(square) // 16384)]
+        floor = damping * float(np.sqrt(some.sum() / len(some))) + 1e-9
+        kernels.adam_step(step.ravel(), mean, square, rate, max(0.01, 1 / self.n_steps), floor)
+        return step
+
+    def _class_steps(self, codebook: Codebook, pulls: Array, rate: float, shrink: float) -> Array:
+        """Return a step for each class as a whole, plus `shrink` times its mean prototype."""
+        counts = np.bincount(codebook.labels)
+        by_class = Scores(np.ones((1, len(codebook)), pulls.dtype), codebook.labels[None])
+        steps = self._adam("classes", by_class.sum_rows(pulls, len(counts)), rate, 1.0)
+        sums = by_class.sum_rows(codebook.points, len(counts))
+        return steps + sums * (shrink / np.maximum(counts, 1)).astype(sums.dtype)[:, None]
+
     def _move(self, codebook: Codebook, slopes: dict[str, Array], pace: float) -> Codebook:
         self.n_steps += 1
-        width = codebook.points.shape[1]
+        pace = float(pace * min(1, self.n_steps / 10))
+        points, pulls = (
+            codebook.points,
+            slopes.pop("points").astype(codebook.points.dtype, copy=False),
+        )
+        width = points.shape[1]
+        rate, damping = (0.08 * self.radius, 1.0) if width > WIDE else (0.15 * self.radius, 0.1)
+        together = None
+        if self.sharing:
+            together = self._class_steps(
+                codebook, pulls, pace * rate * self.sharing, pace * self.shrinkage
+            )
+        steps = self._adam("points", pulls, pace * rate / max(1, self.sharing / 2), damping)
+        if together is not None:
+            kernels.move_with_class(
+                points, codebook.labels, together, 1 - pace * self.shrinkage, steps
+            )
+        elif codebook.space.euclidean:
+            steps += points
+        else:
+            steps = codebook.space.moved(points, steps / np.sqrt(codebook.space.stiffness(points)))
+        moved: dict[str, Any] = {"points": steps}
         rates = {
-            "points": self.radius * (0.08 if width > WIDE else 0.15),
             "bias": 0.02,
             "log_weights": 0.015,
             "mixing": 0.01 / np.sqrt(width),
             "models": 0.08 * self.residual,
         }
-        pace *= min(1, self.n_steps / 10)
-        forget = max(0.01, 1 / self.n_steps)
-        moved: dict[str, Any] = {}
         for name, slope in slopes.items():
             value = getattr(codebook, name)
-            step = np.ascontiguousarray(slope, dtype=value.dtype)
-            if name not in self.moments:
-                self.moments[name] = np.zeros((2, *value.shape), value.dtype)
-            mean, square = (moment.ravel() for moment in self.moments[name])
-            # Adam alone would move rarely seen columns and prototypes as far as busy ones.
-            some = square[:: 1 + 14 * (len(square) // 16384)]
-            floor = (1 if width > WIDE else 0.1) * float(np.sqrt(some.sum() / len(some))) + 1e-9
-            kernels.adam_step(step.ravel(), mean, square, pace * rates[name], forget, floor)
-            if name == "points" and not codebook.space.euclidean:
-                step /= np.sqrt(codebook.space.stiffness(value))
-                moved[name] = codebook.space.moved(value, step)
-            else:
-                moved[name] = np.add(step, value, out=step)
+            moved[name] = value + self._adam(
+                name, slope.astype(value.dtype), pace * rates[name], damping
+            )
         # A metric that grew as a whole would lower the temperature, and so overfit.
         if "log_weights" in moved and codebook.models is None:
             moved["log_weights"] -= moved["log_weights"].sum() / width

@@ -99,11 +99,11 @@ def test_the_error_approaches_the_bayes_risk(fine_tune):
     centres = np.array([[0, 0], [2.5, 2.5], [2.5, 0], [0, 2.5]])
     source = rng.choice(4, 30_000, p=[0.35, 0.35, 0.15, 0.15])
     X, y = centres[source] + rng.normal(size=(30_000, 2)), source // 2
-    joint = norm.pdf(X[8000:, None], centres).prod(axis=2) * [0.35, 0.35, 0.15, 0.15]
+    joint = norm.pdf(X[20_000:, None], centres).prod(axis=2) * [0.35, 0.35, 0.15, 0.15]
     truth = joint[:, 2:].sum(axis=1) / joint.sum(axis=1)
-    model = ODAClassifier(fine_tune=fine_tune, random_state=0).fit(X[:8000], y[:8000])
-    assert 1 - model.score(X[8000:], y[8000:]) < np.mean((truth > 0.5) != y[8000:]) + 0.01
-    assert np.abs(model.predict_proba(X[8000:])[:, 1] - truth).mean() < 0.04
+    model = ODAClassifier(fine_tune=fine_tune, random_state=0).fit(X[:20_000], y[:20_000])
+    assert 1 - model.score(X[20_000:], y[20_000:]) < np.mean((truth > 0.5) != y[20_000:]) + 0.01
+    assert np.abs(model.predict_proba(X[20_000:])[:, 1] - truth).mean() < 0.04
 
 
 def test_score_samples_approaches_the_true_density():

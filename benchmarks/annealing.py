@@ -1,0 +1,228 @@
+"""Flat annealed prototypes against k-means, neighbours, SVC and the authors' package."""
+
+import contextlib
+import io
+import pickle
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import numpy as np
+from sklearn.base import clone, is_classifier
+from sklearn.calibration import CalibratedClassifierCV
+from sklearn.cluster import KMeans
+from sklearn.metrics import log_loss, pairwise_distances_argmin, pairwise_distances_argmin_min
+from sklearn.model_selection import RepeatedStratifiedKFold, cross_val_score
+from sklearn.neighbors import KNeighborsClassifier, KNeighborsRegressor
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+from sklearn.svm import SVC
+
+from benchmarks.harness import (
+    CLUSTER_SETS,
+    REGRESSION_TABLES,
+    Run,
+    compare,
+    geometric_mean,
+    load,
+    main,
+)
+from skgreedy import ODAClassifier, ODAClusterer, ODARegressor
+
+BUDGETS = {"letter": 800, "satimage": 240, "shuttle": 100, "mnist": 500}
+TABLES = ["letter", "satimage", "shuttle", "pima"]
+
+
+def table(name: str, standardise: bool = True) -> tuple[Any, ...]:
+    """Return a set as flat rows. MNIST stays as pixels."""
+    X, y, X_test, y_test = load(name, standardise and name != "mnist")
+    X, X_test = (rows.reshape(len(rows), -1).astype(np.float32) for rows in (X, X_test))
+    return X, y, X_test, y_test
+
+
+def seeded(model: Any, seed: int) -> Any:
+    model = clone(model)
+    return model.set_params(**{k: seed for k in model.get_params() if k.endswith("random_state")})
+
+
+def assess(model: Any, run: Run, X_test: Any, y_test: Any) -> None:
+    """Time a fitted model's prediction, and report its quality and size."""
+    with run.timing("predict"):
+        predicted = model.predict(X_test)
+    if is_classifier(model):
+        run.report(accuracy=100 * np.mean(predicted == y_test))
+    else:
+        run.report(rmse=np.sqrt(np.mean((predicted - y_test) ** 2)))
+    last = model[-1] if hasattr(model, "steps") else model
+    if hasattr(last, "n_prototypes_"):
+        run.report(prototypes=last.n_prototypes_)
+    if isinstance(last, ODAClassifier | CalibratedClassifierCV):
+        run.report(log_loss=log_loss(y_test, model.predict_proba(X_test), labels=model.classes_))
+    run.report(saved_kB=len(pickle.dumps(model)) / 1e3)
+
+
+def supervised(model: Any, data: tuple[Any, ...]) -> Callable[[Run], None]:
+    def contender(run: Run) -> None:
+        with run.timing("fit"):
+            fitted = seeded(model, run.seed).fit(*data[:2])
+        assess(fitted, run, *data[2:])
+
+    return contender
+
+
+def _centres(name: str, X: Any, size: int, seed: int) -> Any:
+    if name == "faiss":
+        import faiss
+
+        search = faiss.Kmeans(X.shape[1], size, seed=seed, min_points_per_centroid=1)
+        search.train(X)
+        return search.centroids
+    if name == "bkmeans":
+        from bkmeans import BKMeans
+
+        return BKMeans(n_clusters=size, random_state=seed).fit(X).cluster_centers_
+    model = ODAClusterer(size) if name == "ODAClusterer" else KMeans(size, n_init=int(name[14:-1]))
+    return seeded(model, seed).fit(X).cluster_centers_
+
+
+def _cluster(name: str, X: Any, size: int, truth: Any, run: Run) -> None:
+    with run.timing("fit"):
+        centres = _centres(name, X, size, run.seed)
+    run.report(
+        inertia=(
+            pairwise_distances_argmin_min(X.astype(float), centres.astype(float))[1] ** 2
+        ).sum()
+    )
+    if truth is not None:
+        pairs = [(truth, centres), (centres, truth)]
+        run.report(
+            centroid_index=max(size - len(set(pairwise_distances_argmin(*p))) for p in pairs)
+        )
+
+
+def _clustering(sets: list[str], seeds: int | None) -> None:
+    names = ["ODAClusterer", "KMeans(n_init=10)", "bkmeans", "KMeans(n_init=1)", "faiss"]
+    speedups = []
+    for title in sets:
+        if title in CLUSTER_SETS:
+            X, y = load(title)
+            truth = np.array([X[y == label].mean(axis=0) for label in np.unique(y)])
+        else:
+            X, truth = table(title)[0][:20_000], None
+        size = 100 if truth is None else len(truth)
+        found = compare(
+            title, {name: partial(_cluster, name, X, size, truth) for name in names}, seeds
+        )
+        best = {key: min(found[name][key] for name in names[1:3]) for key in ("fit", "inertia")}
+        speedups.append(best["fit"] / found["ODAClusterer"]["fit"])
+        ratio = found["ODAClusterer"]["inertia"] / best["inertia"]
+        print(f"  inertia / best peer's {ratio:.4f}; {speedups[-1]:.1f}x the faster peer")
+    print(f"geometric mean: {geometric_mean(speedups):.1f}x")
+
+
+def synthetic_clusters() -> None:
+    _clustering(CLUSTER_SETS, 10)
+
+
+def real_clusters() -> None:
+    _clustering(["letter", "mnist"], None)
+
+
+def number_of_clusters() -> None:
+    sets = {name: (load(name)[0], len(np.unique(load(name)[1]))) for name in CLUSTER_SETS}
+    sets["one Gaussian"] = (np.random.default_rng(0).normal(size=(5000, 2)), 1)
+    for name, (X, true_size) in sets.items():
+        found = [ODAClusterer(random_state=seed).fit(X).n_clusters_ for seed in range(3)]
+        print(f"{name}: true {true_size}, found {found}")
+
+
+def budgets() -> None:
+    for name, budget in BUDGETS.items():
+        compare(
+            f"{name}, {budget} prototypes",
+            {"ODAClassifier": supervised(ODAClassifier(budget), table(name))},
+        )
+    X, y, X_test, y_test = load("pima")
+    X, y = np.vstack([X, X_test]), np.append(y, y_test)
+
+    def folds(model: Any, run: Run) -> None:
+        cv = RepeatedStratifiedKFold(n_splits=5, n_repeats=3, random_state=run.seed)
+        pipeline = make_pipeline(StandardScaler(), seeded(model, run.seed))
+        run.report(accuracy=100 * cross_val_score(pipeline, X, y, cv=cv).mean())
+
+    compare("pima, 3 x 5 folds", {str(m): partial(folds, m) for m in (ODAClassifier(), SVC())})
+
+
+def units() -> None:
+    for name in TABLES:
+        X, y, X_test, y_test = raw = table(name, standardise=False)
+        factors = np.where(np.arange(X.shape[1]) == 1, 1000, 1).astype(np.float32)
+        forms = {"standardised": table(name), "raw": raw}
+        forms["raw, one column x 1000"] = (X * factors, y, X_test * factors, y_test)
+        compare(name, {form: supervised(ODAClassifier(), data) for form, data in forms.items()})
+
+
+def _defaults(name: str, *others: Any) -> None:
+    models = [ODAClassifier(), KNeighborsClassifier(1), KNeighborsClassifier(5), *others]
+    compare(name, {str(model)[:30]: supervised(model, table(name)) for model in models})
+
+
+def defaults_on_tables() -> None:
+    for name in TABLES:
+        _defaults(name, SVC(), CalibratedClassifierCV(SVC(), cv=3, ensemble=False))
+
+
+def defaults_on_mnist() -> None:
+    _defaults("mnist")
+
+
+def svc_on_mnist() -> None:
+    """Apart, and with one run, since SVC takes minutes."""
+    compare("mnist", {str(m): supervised(m, table("mnist")) for m in (ODAClassifier(), SVC())}, 1)
+
+
+def authors_model(X: Any, y: Any, size: int) -> Any:
+    """Return the authors' model, set up for these rows but not yet trained."""
+    from online_deterministic_annealing.oda import ODA
+
+    return ODA(train_data=[[row] for row in X.astype(float)], train_labels=y.tolist(), Kmax=[size])
+
+
+def authors_package() -> None:
+    X, y, X_test, y_test = data = table("satimage")
+
+    def theirs(run: Run) -> None:
+        with run.timing("fit"), contextlib.redirect_stdout(io.StringIO()):
+            model = authors_model(X, y, 60)
+            model.fit()
+        predicted = [model.predict([row]) for row in X_test.astype(float)]
+        run.report(accuracy=100 * np.mean(predicted == y_test))
+
+    compare(
+        "satimage, 60 prototypes",
+        {"ODAClassifier": supervised(ODAClassifier(60), data), "authors'": theirs},
+    )
+
+
+def regression() -> None:
+    ratios = []
+    for name in REGRESSION_TABLES:
+        models = (ODARegressor(), KNeighborsRegressor())
+        ours, theirs = compare(name, {str(m): supervised(m, table(name)) for m in models}).values()
+        ratios.append(ours["rmse"] / theirs["rmse"])
+    print(f"RMSE / neighbours', geometric mean: {geometric_mean(ratios):.3f}")
+
+
+if __name__ == "__main__":
+    main(
+        synthetic_clusters,
+        real_clusters,
+        number_of_clusters,
+        budgets,
+        units,
+        defaults_on_tables,
+        defaults_on_mnist,
+        svc_on_mnist,
+        authors_package,
+        regression,
+    )
