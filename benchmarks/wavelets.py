@@ -13,11 +13,11 @@ from skgreedy import ODAClassifier, ScatteringFeatures, WaveletPyramid
 
 # The shape of a row, J, L or Q, and the number of rows.
 CASES = [
-    ((28, 28), 2, 8, 2048),
+    ((28, 28), 2, 8, 4096),
     ((32, 32), 3, 8, 1024),
     ((128, 128), 3, 8, 128),
     ((512,), 5, 4, 8192),
-    ((8192,), 8, 12, 128),
+    ((8192,), 8, 12, 256),
 ]
 SIGNAL_SETS = ["ucr_gunpoint", "ucr_arrowhead", "ucr_osuleaf", "ucr_ecg5000", "ucr_forda"]
 
@@ -105,15 +105,15 @@ def _wavedecn(wavelet, n_levels, X):
 
 def pyramid():
     for n_rows, shape, wavelet, n_levels in [
-        (20_000, (28, 28), "haar", 2),
-        (200, (256, 256), "db4", 4),
-        (4000, (8192,), "sym8", 6),
-        (400, (32, 32, 32), "db2", 3),
+        (60_000, (28, 28), "haar", 2),
+        (800, (256, 256), "db4", 4),
+        (6000, (8192,), "sym8", 6),
+        (1500, (32, 32, 32), "db2", 3),
     ]:
         X = _noise(n_rows, shape)
         model = partial(WaveletPyramid, wavelet, n_levels=n_levels, shape=shape)
-        transforms = {f"ours, n_jobs={n}": model(n_jobs=n).fit(X).transform for n in (1, 2)}
-        transforms["pywt.wavedecn"] = partial(_wavedecn, wavelet, n_levels)
+        transforms = {"pywt.wavedecn": partial(_wavedecn, wavelet, n_levels)}
+        transforms |= {f"ours, n_jobs={n}": model(n_jobs=n).fit(X).transform for n in (1, 2)}
         contenders = {name: partial(_in_batches, f, X, n_rows) for name, f in transforms.items()}
         compare(f"{n_rows} rows of {shape}, {wavelet}, {n_levels} levels", contenders)
 

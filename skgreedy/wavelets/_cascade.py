@@ -16,7 +16,7 @@ _CACHE_LINE = 64
 # Points of FFT in a task: a few milliseconds of work.
 _BLOCK_POINTS = 1 << 23
 # With fewer signals than this, filling the other lanes with zeros costs more than it saves.
-_MIN_SHARED = 4
+_MIN_SHARED = 3
 # Larger grids go one signal at a time, which bounds the working memory.
 _MAX_SHARED_POINTS = 1 << 19
 
@@ -26,13 +26,15 @@ def _lanes(settings: ScatteringSettings) -> int:
     return LANES if math.prod(network_for(settings).bank.padded) <= _MAX_SHARED_POINTS else 1
 
 
-def signals_per_block(settings: ScatteringSettings, dtype: np.dtype) -> int:
-    """Return how many signals make a task: enough to hide its overhead, and to fill the lanes."""
+def rows_per_block(settings: ScatteringSettings, dtype: np.dtype, n_channels: int) -> int:
+    """Return how many rows make a task: enough to hide its overhead, and to fill the lanes."""
     plan, lanes = plan_for(settings, dtype), _lanes(settings)
     points = int(plan.grids[plan.steps[:, 1], :2].prod(axis=1).sum())
     values = len(plan.padding) + len(plan.shares) * math.prod(plan.n_places)
     count = min(_BLOCK_POINTS // points, BLOCK_BYTES // (values * dtype.itemsize))
-    return max(count // lanes, 1) * lanes
+    # With many channels, one row leaves few lanes empty.
+    step = lanes // math.gcd(lanes, n_channels) if n_channels < 2 * lanes else 1
+    return max(count // (n_channels * step), 1) * step
 
 
 def _aligned(shape: tuple[int, ...], dtype: Any) -> Array:

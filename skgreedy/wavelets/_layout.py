@@ -30,11 +30,11 @@ class Layout:
         return (*self.shape, self.n_channels) if self.channels else self.shape
 
     def split(self, rows: Array) -> Array:
-        """Return a C-ordered float copy, of shape (n_rows, n_channels, *shape)."""
+        """Return C-ordered floats of shape (n_rows, n_channels, *shape), which may be a view."""
         rows = rows.reshape(len(rows), *self.row_shape)
         rows = np.moveaxis(rows, -1, 1) if self.channels == "last" else rows
-        copy = np.array(rows, float_type(rows), order="C")
-        return copy.reshape(len(rows), self.n_channels, *self.shape)
+        rows = np.ascontiguousarray(rows, float_type(rows))
+        return rows.reshape(len(rows), self.n_channels, *self.shape)
 
     def join(self, signals: Array) -> Array:
         """Undo `split`, giving flat rows."""

@@ -66,19 +66,28 @@ class Pyramid:
             start += width
         return levels
 
+    def _halve(self, data: Array, axis: int) -> tuple[Array, Array]:
+        """Return the low and the high band along an axis."""
+        if self.wavelet != "haar" or data.shape[axis] % 2:
+            return pywt.dwt(data, self.wavelet, self.mode, axis)
+        # Haar's pairs never cross an edge, and NumPy adds them several times as fast.
+        shape = *data.shape[:axis], -1, *data.shape[axis + 1 :]
+        pairs = (data * math.sqrt(0.5)).reshape(-1, 2, math.prod(data.shape[axis + 1 :]))
+        even, odd = pairs[:, 0], pairs[:, 1]
+        return (even + odd).reshape(shape), (even - odd).reshape(shape)
+
     def decompose(self, rows: Array) -> Array:
         coarse = self.layout.split(rows)
         table = np.empty((len(rows), sum(self.widths())), coarse.dtype)
         levels, (low,) = self._views(table), self.bands(0)
         for level in range(self.n_levels, 0, -1):
-            if level > self.n_kept:
-                for axis in self._axes:
-                    coarse = pywt.dwt(coarse, self.wavelet, self.mode, axis)[0]
-                continue
-            bands = pywt.dwtn(coarse, self.wavelet, self.mode, self._axes)
-            coarse = bands[low]
-            for key, view in levels[level].items():
-                view[:] = bands[key]
+            kept, bands = level <= self.n_kept, [coarse]
+            for axis in self._axes:
+                bands = [half for band in bands for half in self._halve(band, axis)[: 1 + kept]]
+            coarse = bands[0]
+            if kept:
+                for view, band in zip(levels[level].values(), bands[1:], strict=True):
+                    view[:] = band
         levels[0][low][:] = coarse
         return table
 

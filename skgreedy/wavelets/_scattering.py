@@ -209,10 +209,10 @@ class ScatteringFeatures(WaveletTransformer):
         return allocate(len(rows), math.prod(self.output_shape_), float_type(rows), _CURE)
 
     def _blocks(self, rows: Array) -> list[slice]:
-        from skgreedy.wavelets._cascade import signals_per_block  # Here, because it imports numba.
+        from skgreedy.wavelets._cascade import rows_per_block  # Here, because it imports numba.
 
-        size = signals_per_block(self._settings_, float_type(rows))
-        return row_blocks(len(rows), 1, size // math.gcd(size, self._layout_.n_channels))
+        size = rows_per_block(self._settings_, float_type(rows), self._layout_.n_channels)
+        return row_blocks(len(rows), row_bytes=1, block_bytes=size)
 
     def _learn(self, rows: Array, weights: Array, out: Array | None = None) -> None:
         """Add rows to the statistics, and put their compressed coefficients in `out`."""
