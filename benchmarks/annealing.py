@@ -181,21 +181,33 @@ def svc_on_mnist() -> None:
     compare("mnist", {str(m): supervised(m, table("mnist")) for m in (ODAClassifier(), SVC())}, 1)
 
 
-def authors_model(X: Any, y: Any, size: int) -> Any:
-    """Return the authors' model, set up for these rows but not yet trained."""
+def authors_model(X: Any, y: Any, size: int) -> tuple[Any, dict[str, Any]]:
+    """Return the authors' classifier, untrained, and these rows in the form that it takes."""
     from online_deterministic_annealing.oda import ODA
 
-    return ODA(train_data=[[row] for row in X.astype(float)], train_labels=y.tolist(), Kmax=[size])
+    rows = {
+        "train_data_x": [[row] for row in X.astype(float)],
+        "train_data_y": [np.zeros(1)] * len(X),
+        "train_labels": y.tolist(),
+    }
+    # Its temperatures and thresholds are meant for data in the unit cube.
+    return ODA(**rows, Kmax=[size], error_type=[2], verbose=0), rows
 
 
 def authors_package() -> None:
-    X, y, X_test, y_test = data = table("satimage")
+    X, y, X_test, y_test = table("satimage")
+    order, low, span = (
+        np.random.default_rng(0).permutation(len(X)),
+        X.min(axis=0),
+        np.ptp(X, axis=0),
+    )
+    X, y, X_test, y_test = data = (X[order] - low) / span, y[order], (X_test - low) / span, y_test
 
     def theirs(run: Run) -> None:
         with run.timing("fit"), contextlib.redirect_stdout(io.StringIO()):
-            model = authors_model(X, y, 60)
-            model.fit()
-        predicted = [model.predict([row]) for row in X_test.astype(float)]
+            model, rows = authors_model(X, y, 60)
+            model.fit(**rows)
+        predicted = np.ravel(model.predict([[row] for row in X_test.astype(float)])[2])
         run.report(accuracy=100 * np.mean(predicted == y_test))
 
     compare(

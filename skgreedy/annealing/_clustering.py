@@ -81,23 +81,31 @@ def choose_size(
     The rows of `cells` may be prototypes that stand for `n_rows` rows, with a distortion of
     their own, `hidden`.
     """
-    path = Partition(cells.space, cells.Z, cells.weights, cells.points)
-    path.merge_to(most)
-    within = np.full(len(path.points) + 1, np.inf)
-    within[-1] = path.distortion()
-    while (size := len(path.points)) > 1:
-        costs = path.merge(1 + size // 25)
-        within[size - len(costs) : size] = within[size] + np.cumsum(costs)[::-1]
-        path.step()
-        within[len(path.points)] = path.distortion()
-    within += hidden
-    sizes = np.arange(2, len(within))
-    if not len(sizes) or within[1] <= 0:
-        return 1
-    # The floor makes the first K that fits the rows exactly the best.
-    left = np.maximum(within[2:], 1e-6 * within[1])
-    best = int(sizes[((within[1] - left) * (n_rows - sizes) / ((sizes - 1) * left)).argmax()])
-    return best if _beats_one_gaussian(cells, best, left[best - 2] / within[1], n_rows, rng) else 1
+    start, within = cells.points, np.full(most + 1, np.inf)
+    # A quick walk down the whole path, then single merges around the best size that it shows.
+    top, bottom, stride = most, 1, 25
+    for _ in range(2):
+        path = Partition(cells.space, cells.Z, cells.weights, start)
+        path.merge_to(top)
+        seen = [path.points]
+        within[len(path.points)] = min(within[len(path.points)], path.distortion())
+        while (size := len(path.points)) > bottom:
+            path.merge(1 + size // stride)
+            path.step()
+            within[len(path.points)] = min(within[len(path.points)], path.distortion())
+            seen.append(path.points)
+        total, sizes = within[1] + hidden, np.flatnonzero(np.isfinite(within))[1:]
+        if not len(sizes) or total <= 0:
+            return 1
+        # The floor makes the first K that fits the rows exactly the best.
+        left = np.maximum((within[sizes] + hidden) / total, 1e-6)
+        place = ((1 - left) * (n_rows - sizes) / ((sizes - 1) * left)).argmax()
+        best, margin = int(sizes[place]), 1 + int(sizes[place]) // 20
+        if best < 24:
+            break
+        top, bottom, stride = min(best + margin, most), best - margin, most + 1
+        start = min((points for points in seen if len(points) >= top), key=len, default=seen[0])
+    return best if _beats_one_gaussian(cells, best, left[place], n_rows, rng) else 1
 
 
 def _beats_one_gaussian(

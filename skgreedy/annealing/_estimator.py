@@ -243,6 +243,25 @@ class AnnealingModel(Model, ABC):
     def n_prototypes_(self) -> int:
         return sum(map(len, self._levels))
 
+    def staged_prototypes(self) -> Iterator[tuple[Array, Array]]:
+        """Yield the prototypes of each stage of `staged_predict`, and their labels.
+
+        Yields
+        ------
+        prototypes : ndarray of shape (n_prototypes, n_features)
+        labels : ndarray of shape (n_prototypes,)
+            Classes or cluster numbers; all 0 for a regressor.
+        """
+        lasts = (levels[-1] for levels in self._staged_levels())
+        return ((self._in_columns_of_X(last), self._names(last.labels)) for last in lasts)
+
+    def _names(self, labels: Array) -> Array:
+        return labels
+
+    @property
+    def prototype_labels_(self) -> Array:
+        return self._names(np.concatenate([level.labels for level in self._levels]))
+
     def apply(self, X: Data) -> Array:
         """Return the index, in `prototypes_`, of the prototype that wins each row.
 

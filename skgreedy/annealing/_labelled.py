@@ -158,10 +158,8 @@ class PrototypeClassifier(ClassifierMixin, AnnealingModel):
             self._levels_ = [level.relabelled(new_codes) for level in self._levels_]
             self._stages_ = [stage.relabelled(new_codes) for stage in self._stages_]
 
-    @property
-    def prototype_labels_(self) -> Array:
-        levels = self._levels
-        return self.classes_[np.concatenate([level.labels for level in levels])]
+    def _names(self, labels: Array) -> Array:
+        return self.classes_[labels]
 
     def predict_proba(self, X: Data) -> Array:
         """Return each class's probability: the association, summed over its prototypes.

@@ -12,6 +12,7 @@ from skgreedy._typing import Array
 from skgreedy.annealing._merging import pool
 
 _MOST_NUMBERS = 32_768
+_STRAYS = 24
 
 
 @record
@@ -22,6 +23,8 @@ class Summary:
     origin: Array
     spread: Array
     offsets: Array
+    # Random sums of how rows stray from their cell's mean, which keep the columns' correlations.
+    strays: Array
     targets: Array
     masses: Array
 
@@ -30,7 +33,9 @@ class Summary:
         odds = self.masses + self.masses.mean() / 4
         cells = rng.choice(len(odds), count, p=odds / odds.sum())
         # Noise would make a regression's targets wrong, whereas a class has room for it.
-        noise = rng.standard_normal((count, len(self.origin))) * (self.targets.ndim == 1)
+        noise = (
+            rng.standard_normal((count, len(self.strays))) @ self.strays * (self.targets.ndim == 1)
+        )
         return self.origin + self.spread * (self.offsets[cells] + noise), self.targets[cells]
 
 
@@ -43,8 +48,10 @@ def summarise(X: Array, targets: Array, weights: Array, winners: Array) -> Summa
     labels = (keys % n_classes).astype(np.int32)
     means, masses = pool(X, weights, cells, len(keys))
     some = slice(0, None, 1 + len(X) // 1024)
-    spread = (X[some] - means[cells[some]]).std(axis=0, dtype=float)
-    spread += 1e-3 * means.std(axis=0, dtype=float) + 1e-300
+    residuals = (X[some] - means[cells[some]]).astype(float)
+    spread = residuals.std(axis=0) + 1e-3 * means.std(axis=0, dtype=float) + 1e-300
+    mixing = np.random.default_rng(0).standard_normal((_STRAYS, len(residuals)))
+    strays = (mixing @ residuals / spread / np.sqrt(mixing.size)).astype(np.float32)
     # Ranked within their class, so that every class is there.
     order = np.lexsort((-masses, labels))
     ranks = np.arange(len(order)) - np.searchsorted(labels[order], labels[order])
@@ -53,4 +60,4 @@ def summarise(X: Array, targets: Array, weights: Array, winners: Array) -> Summa
     origin = means[kept].mean(axis=0, dtype=float)
     offsets = ((means[kept] - origin) / spread).astype(np.float32)
     values = labels if classify else pool(targets, weights, cells, len(keys))[0]
-    return Summary(origin, spread, offsets, values[kept], masses[kept])
+    return Summary(origin, spread, offsets, strays, values[kept], masses[kept])

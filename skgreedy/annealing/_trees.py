@@ -57,7 +57,7 @@ class _Tree(AnnealingModel):
         return replace(layout, beam_width=beam)
 
     def _staged_levels(self) -> Iterator[list[Codebook]]:
-        return (self._levels_[:depth] for depth in range(1, self.n_levels_ + 1))
+        return (self._levels[:depth] for depth in range(1, self.n_levels_ + 1))
 
     @property
     def n_levels_(self) -> int:

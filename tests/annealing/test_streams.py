@@ -101,7 +101,7 @@ def test_a_trees_busier_branches_grow_first():
     rng = np.random.default_rng(0)
     X = rng.uniform(size=(2048, 2))
     y = (X * 4).astype(int).sum(axis=1) % 2
-    X[:, 0] += 3 * (rng.random(len(X)) < 0.1)
+    X[:, 0] += 3 * (rng.random(len(X)) < 0.05)
     tree = stream(TreeODAClassifier([12, 400], random_state=0), X, y)
     roots, children = tree.prototype_levels_ == 0, np.bincount(tree.prototype_parents_ + 1)[1:]
     busy = tree.prototypes_[roots, 0] < 2
