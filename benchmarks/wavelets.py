@@ -106,6 +106,7 @@ def _wavedecn(wavelet, n_levels, X):
 def pyramid():
     for n_rows, shape, wavelet, n_levels in [
         (60_000, (28, 28), "haar", 2),
+        (10_000, (28, 28), "db2", 2),
         (800, (256, 256), "db4", 4),
         (6000, (8192,), "sym8", 6),
         (1500, (32, 32, 32), "db2", 3),
