@@ -167,7 +167,7 @@ class Annealer:
 
     def distortion(self) -> float:
         """Return the mean divergence from a row to the best prototype of its group."""
-        return float(self.weights @ self.space.between(self.Z[:, :-1], self.points[self.winners]))
+        return float(self.weights @ self.space.to_own(self.Z, self.points, self.winners))
 
     def anneal(
         self,

@@ -21,24 +21,6 @@ def _sample(Z: Array, weights: Array, size: int, rng: np.random.Generator) -> tu
     return Z[chosen], weights
 
 
-def _overgrow(
-    space: Space,
-    Z: Array,
-    weights: Array,
-    size: int,
-    schedule: Schedule,
-    rng: np.random.Generator,
-    start: Array | None = None,
-) -> tuple[Array, Log]:
-    """Anneal to thrice `size`: cooling straight to it leaves prototypes in the wrong regions."""
-    budget = min(3 * size, size + 2048)
-    Z, weights = _sample(Z, weights, max(2000, 20 * budget), rng)
-    begin = None if start is None else (start, np.zeros(len(start), int))
-    annealer = Annealer(space, Z, weights, np.zeros(len(Z), int), rng, begin)
-    log = annealer.anneal(budget, schedule)
-    return annealer.points, log
-
-
 def find_clusters(
     space: Space,
     Z: Array,
@@ -51,26 +33,39 @@ def find_clusters(
 ) -> tuple[Partition, Log]:
     """Return `size` settled cells, or as many as the data shows, or as it has distinct rows.
 
-    Nodes of a tree need not be `thorough`, since later levels make up for them.
+    A node of a tree need not be `thorough`, since its level is then settled as a whole.
     """
     most = size or min(MOST_AUTO_CLUSTERS, int(np.sqrt(len(Z))) + 1)
-    points, log = _overgrow(space, Z, weights, most, schedule, rng, start)
-    rows_each = 60 if size is None or not thorough else 300
-    some = Partition(space, *_sample(Z, weights, max(2000, rows_each * most), rng), points)
+    # Cooling straight to K leaves prototypes in the wrong regions, so go well past it.
+    budget, n_annealed, n_merged = (
+        min(3 * most, most + 2048),
+        max(2000, 60 * most),
+        max(2000, (300 if size else 60) * most),
+    )
+    if not thorough and size:
+        cheap_rows = 40_000 // Z.shape[1]
+        budget = min(budget, most + max(most // 2, cheap_rows // 20))
+        n_annealed, n_merged = max(6 * budget, cheap_rows), max(30 * most, cheap_rows)
+    rows, their_weights = _sample(Z, weights, n_annealed, rng)
+    begin = None if start is None else (start, np.zeros(len(start), int))
+    annealer = Annealer(space, rows, their_weights, np.zeros(len(rows), int), rng, begin)
+    log = annealer.anneal(budget, schedule)
+    cells = Partition(space, *_sample(Z, weights, n_merged, rng), annealer.points)
     if size is None:
-        size = choose_size(some, most, len(some.Z), 0.0, rng)
-    some.merge_to(size)
-    whole = Partition(space, Z, weights, some.points)
-    if len(some.Z) < len(Z) and thorough:
+        size = choose_size(cells, most, len(cells.Z), 0.0, rng)
+    cells.merge_to(size)
+    if len(cells.Z) < len(Z) and (thorough or len(cells.points) < size):
         # The sample may have missed a small, far cluster.
-        whole.seed(2 + size // 16, rng)
-        whole.merge_to(size)
-    whole.settle(1e-4 if thorough else 1e-2)
-    while (missing := size - len(whole.points)) and whole.seed(missing, rng):
-        whole.settle()
-        if size - len(whole.points) >= missing:
+        cells = Partition(space, Z, weights, cells.points)
+        cells.seed(2 + size // 16, rng)
+        cells.merge_to(size)
+    if thorough:
+        cells.settle()
+    while (missing := size - len(cells.points)) and cells.seed(missing, rng):
+        cells.settle()
+        if size - len(cells.points) >= missing:
             break
-    return whole, log
+    return cells, log
 
 
 def choose_size(

@@ -197,9 +197,7 @@ class Codebook:
     def nearest(self, Z: Array, beam: Array | None = None) -> tuple[Array, Array]:
         """Return each row's winner, and its divergence from it."""
         winners = self.winners(Z, beam)
-        blocks = row_blocks(len(Z), 16 * Z.shape[1])
-        distances = [self.space.between(Z[b, :-1], self.points[winners[b]]) for b in blocks]
-        return winners, np.concatenate(distances)
+        return winners, self.space.to_own(Z, self.points, winners)
 
     def tallied(self, winners: Array, weights: Array, errors: Array) -> "Codebook":
         """Record the weight and the error of the rows that each prototype wins."""
@@ -243,25 +241,35 @@ class Codebook:
         return winners, ((self.blend(rows.Z) - rows.targets) ** 2).sum(axis=1)
 
 
-def route(levels: list[Codebook], X: Array, width: int) -> Array | None:
+def descend(
+    levels: list[Codebook], X: Array, width: int, embedded: tuple[Space, Array] | None = None
+) -> tuple[Array | None, tuple[Space, Array] | None]:
     """Return the `width` best prototypes of the last of these levels for each row.
 
-    None stands for all of them, which one matrix product handles faster.
+    None stands for all of them, which one matrix product handles faster. `embedded` holds X in
+    some space already; the latest such pair is returned, since levels often share a space.
     """
     beam = None
     for level in levels:
         if width < len(level):
-            beam = level.score(level.space.embed(X, X.dtype), beam).best(width)
-    return beam
+            embedded = embed_once(level.space, X, embedded)
+            beam = level.score(embedded[1], beam).best(width)
+    return beam, embedded
 
 
-def route_all(levels: list[Codebook], X: Array, width: int) -> Array | None:
-    """As `route`, for any number of rows."""
+def embed_once(space: Space, X: Array, embedded: tuple[Space, Array] | None) -> tuple[Space, Array]:
+    return embedded if embedded and embedded[0] is space else (space, space.embed(X, X.dtype))
+
+
+def route_all(
+    levels: list[Codebook], X: Array, width: int, embedded: tuple[Space, Array] | None = None
+) -> Array | None:
+    """Return the beam of `descend`, for any number of rows."""
     if not levels or width >= len(levels[-1]):
         return None
     beam = np.full((width, len(X)), -1, np.int32)
     for rows in row_blocks(len(X), 8 * X.shape[1], min_rows=512):
-        part = route(levels, X[rows], width)
+        part = descend(levels, X[rows], width, embedded and (embedded[0], embedded[1][rows]))[0]
         assert part is not None
         beam[: len(part), rows] = part
     return beam

@@ -29,7 +29,7 @@ from skgreedy._validation import (
     real,
 )
 from skgreedy.annealing._batch import Log, Schedule
-from skgreedy.annealing._codebook import Codebook, route
+from skgreedy.annealing._codebook import Codebook, descend, embed_once
 from skgreedy.annealing._divergences import BY_NAME, Divergence, check_domain, resolve
 from skgreedy.annealing._layout import Layout
 from skgreedy.annealing._online import Settings
@@ -50,8 +50,8 @@ def _read(reader: Reader, levels: list[Codebook], beam_width: int, X: Array) -> 
         else row_blocks(len(X), 16 * X.shape[1] + 1024, min_rows=256)
     )
     for rows in blocks:
-        beam = route(levels[:-1], X[rows], beam_width)
-        parts.append(reader(last, last.space.embed(X[rows], X.dtype), beam))
+        beam, embedded = descend(levels[:-1], X[rows], beam_width)
+        parts.append(reader(last, embed_once(last.space, X[rows], embedded)[1], beam))
     return parts[0] if len(parts) == 1 else np.concatenate(parts)
 
 

@@ -182,18 +182,11 @@ class LevelGrower:
             extras.append({"budget": count, "classes": classes, "tuned": tuned})
         return self._run(_classify_node, extras)
 
-    def cluster(self, budget: int | None) -> tuple[Codebook, list[Log]]:
+    def cluster(self, budget: int | None, distortions: Array) -> tuple[Codebook, list[Log]]:
         """Share `budget` among the cells by their distortion. With None, each finds its own K."""
         counts: Any = [None] * len(self.cell_rows)
         if budget is not None:
-            needs = np.zeros(len(self.cell_rows))
-            own = self.rows.weights * self.space.from_centre(self.rows.Z[:, :-1])
-            for cell, rows in enumerate(self.cell_rows):
-                weights = self.rows.weights[rows]
-                mean = weights @ self.rows.Z[rows, :-1] / weights.sum()
-                needs[cell] = (
-                    own[rows].sum() - weights.sum() * self.space.from_centre(mean[None])[0]
-                )
-            sizes = np.array([len(rows) for rows in self.cell_rows])
-            counts = apportion(budget, needs.clip(0) ** 0.8, self._floors(), sizes).tolist()
+            needs, floors = distortions**0.8 + 1e-9 * distortions.max() + 1e-300, self._floors()
+            ceilings = np.array([len(rows) for rows in self.cell_rows])
+            counts = apportion(budget, needs, floors, ceilings).tolist()
         return self._run(_cluster_node, [{"budget": count} for count in counts])

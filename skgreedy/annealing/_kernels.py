@@ -267,3 +267,12 @@ def move_with_class(points: Array, labels: Array, shifts: Array, keep: float, st
         point, shift, step = points[k], shifts[labels[k]], steps[k]
         for j in range(len(point)):
             step[j] += keep32 * point[j] + shift[j]
+
+
+@kernel
+def squared_gaps(Z: Array, points: Array, cells: Array, out: Array) -> None:
+    for row in range(len(Z)):
+        z, point, total = Z[row], points[cells[row]], Z.dtype.type(0)
+        for j in range(len(point)):
+            total += (z[j] - point[j]) * (z[j] - point[j])
+        out[row] = total

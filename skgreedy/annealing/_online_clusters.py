@@ -50,7 +50,7 @@ class ClusterStream(Stream):
             size = len(self.clusters or self.levels[-1])
         if flat:
             budget = (
-                max(128, min(8 * size, 2 * size + 400_000 // X.shape[1], size + 2048))
+                max(128, min(6 * size, 2 * size + 400_000 // X.shape[1], size + 2048))
                 if size
                 else 512
             )
@@ -111,13 +111,16 @@ class ClusterStream(Stream):
     def _learn(
         self, X: Array, weights: Array, budget: int, settings: Settings, rng: np.random.Generator
     ) -> bool:
-        """Split where the chunk is badly served, absorb it, and merge back to the budget."""
+        """Split where the chunk is badly served, absorb it, and merge back to the budget.
+
+        Return whether it showed something new.
+        """
         level, fade = self.levels[-1], settings.fade(len(X))
         Z, beam = level.space.embed(X), route_all(self.levels[:-1], X, settings.layout.beam_width)
         level = replace(
             level, masses=level.masses * fade, errors=level.errors * fade, temperature=1.0
         )
-        self.price *= fade
+        price = self.price = self.price * fade
         winners, distances = level.nearest(Z, beam)
         self.cool(distances, level.points.shape[1], settings.schedule)
         needs = np.where(self.unstable(distances), weights * distances, 0)
@@ -126,7 +129,9 @@ class ClusterStream(Stream):
         busy = masses > 0
         # What a prototype of their own would gain for the rows that each cell has just won.
         gains = masses[busy] * level.space.between(means[busy], level.points[busy])
-        if max(gains.max(), needs.max()) > self.price:
+        gain = max(gains.max(), needs.max())
+        # Merging is costly, and in a steady stream single rows often gain a little.
+        if gain > 3 * self.price:
             count = max(count, min(32, 2 + budget // 8))
         chosen = draw_by_need(needs, count, rng)
         if len(chosen):
@@ -149,7 +154,7 @@ class ClusterStream(Stream):
         errors = level.errors + np.bincount(winners, weights * distances, len(level))
         errors -= moved.masses * level.space.between(moved.points, level.points)
         self.levels[-1] = self._merge(replace(moved, errors=errors.clip(0)), budget)
-        return len(chosen) > 0
+        return len(chosen) > 0 and gain > 10 * price
 
     def _merge(self, level: Codebook, budget: int) -> Codebook:
         """Merge siblings down to the budget, and those that coincide. The older keeps its label."""

@@ -233,7 +233,7 @@ class SupervisedStream(Stream):
         if classify and (wrong := level.labels[winners] != rows.targets).any():
             cells[wrong] = scores.of_class(level.labels, rows.targets, wrong).winners()
             found = level.labels[cells] == rows.targets
-        distances = level.space.between(rows.Z[:, :-1], level.points[cells])
+        distances = level.space.to_own(rows.Z, level.points, cells)
         self.cool(distances, level.points.shape[1], settings.schedule)
         weights, lopsided = (rows.weights * found).astype(rows.Z.dtype), 0.0
         if self.tuner is None:

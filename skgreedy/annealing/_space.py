@@ -11,10 +11,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from skgreedy._blocks import row_blocks
 from skgreedy._saving import record
 from skgreedy._typing import Array
 from skgreedy.annealing._divergences import Divergence, resolve
-from skgreedy.annealing._kernels import embed_rows
+from skgreedy.annealing._kernels import embed_rows, squared_gaps
 
 # Coordinates are clipped here, so that their squares fit in the working precision.
 _LIMITS = {4: 1e12, 8: 1e100}
@@ -113,6 +114,18 @@ class Space:
             return self.from_centre(points - others)
         terms = resolve(self.divergence)(self.restore(points), self.restore(others))
         return np.maximum(terms @ self._column_weights(), 0)
+
+    def to_own(self, Z: Array, points: Array, cells: Array) -> Array:
+        """Return the divergence from each row, as (z, 1), to points[its cell]."""
+        gaps = np.empty(len(Z))
+        if self.euclidean:
+            squared_gaps(
+                Z, points.astype(Z.dtype, copy=False), cells.astype(np.int32, copy=False), gaps
+            )
+        else:
+            for rows in row_blocks(len(Z), 16 * Z.shape[1]):
+                gaps[rows] = self.between(Z[rows, :-1], points[cells[rows]])
+        return gaps
 
     def stiffness(self, points: Array) -> Array | float:
         """Return half the Hessian's diagonal at each point: 1 at the centre."""

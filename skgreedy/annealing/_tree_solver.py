@@ -48,7 +48,7 @@ class TreeSolver:
         space = self.spaces.at(depth) if start is None else start.space
         if self._embedded is None or self._embedded[0] is not space:
             self._embedded = (space, space.embed(self.X))
-        beam = route_all(above, self.X, self.layout.beam_width)
+        beam = route_all(above, self.X, self.layout.beam_width, self._embedded)
         cell_rows = cell_members(above[-1], self.X, beam, train) if above else [train]
         rows = Rows(self._embedded[1], self.targets, self.spaces.weights, beam)
         seed = (self.spaces.seed, depth)
@@ -131,17 +131,19 @@ class TreeSolver:
             self._unbounded(min(self.layout.max_depth, 4)) if auto else self._budgets(1)
         ):
             grower = self._grower(depth, np.arange(len(self.X)))
-            level, logs = grower.cluster(budget)
+            level, logs = grower.cluster(
+                budget, self.levels[depth - 1].errors if depth else np.ones(1)
+            )
             if depth and len(level) == len(grower.cell_rows) and self.layout.columns is None:
                 break
+            # Nodes saw samples, and the beam lets rows change parents: settle the level as one.
             Z, _, weights, beam = grower.rows
-            if depth and self.layout.beam_width > 1:
-                # The beam lets rows cross the borders of their parents, so settle the level as one.
-                means, masses = pool(Z, weights, level.winners(Z, beam), len(level))
-                level = replace(
-                    level, points=np.where(masses[:, None] > 0, means[:, :-1], level.points)
-                )
-            winners, distances = level.nearest(Z, beam)
+            winners = level.winners(Z, beam)
+            means, masses = pool(Z, weights, winners, len(level))
+            level = replace(
+                level, points=np.where(masses[:, None] > 0, means[:, :-1], level.points)
+            )
+            distances = level.space.to_own(Z, level.points, winners)
             self._keep(depth, level.numbered().tallied(winners, weights, distances), logs)
 
     def _add_classifier_level(

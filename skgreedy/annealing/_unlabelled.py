@@ -39,7 +39,7 @@ def _distances(level: Codebook, Z: Array, beam: Array | None) -> Array:
     values = (space.from_centre(Z[:, :-1])[:, None] - Z @ space.affine(points).T).clip(0)
     # The product loses the small distances to rounding, so those to the nearest are redone.
     nearest = values.argmin(axis=1)
-    values[np.arange(len(Z)), nearest] = space.between(Z[:, :-1], points[nearest])
+    values[np.arange(len(Z)), nearest] = space.to_own(Z, points, nearest)
     if space.euclidean:
         return (np.sqrt(values) * np.sqrt(space.size)).astype(Z.dtype)
     return values * space.size
@@ -52,7 +52,7 @@ def _log_density(level: Codebook, Z: Array, beam: Array | None) -> Array:
     values = np.maximum(scores.values + scores.per_candidate(log_masses), ABSENT).astype(Z.dtype)
     best, _, totals = associate(values, np.ones(len(Z), Z.dtype))
     winners = scores.prototypes[best, np.arange(len(Z))] if scores.prototypes.size else best
-    top = log_masses[winners] - space.between(Z[:, :-1], level.points[winners]) / level.temperature
+    top = log_masses[winners] - space.to_own(Z, level.points, winners) / level.temperature
     curvatures = resolve(space.divergence).curvature(space.restore(Z[:, :-1]))
     volume = np.log(curvatures / (2 * np.pi * level.temperature * space.size)).sum(axis=1) / 2
     return top + np.log(totals) + volume
