@@ -1,7 +1,41 @@
 """Scikit-learn models that grow until they are good enough."""
 
-from skgreedy.annealing import *  # noqa: F403
-from skgreedy.greedy import *  # noqa: F403
-from skgreedy.wavelets import *  # noqa: F403
+from skgreedy.annealing import (
+    Divergence,
+    ODAClassifier,
+    ODAClusterer,
+    ODARegressor,
+    TreeODAClassifier,
+    TreeODAClusterer,
+)
+from skgreedy.greedy import (
+    Dictionary,
+    HalfSpaceDictionary,
+    OrthogonalGreedyRegressor,
+    PureGreedyRegressor,
+    RelaxedGreedyRegressor,
+    RidgeDictionary,
+)
+from skgreedy.pipeline import StreamingPipeline, make_streaming_pipeline
+from skgreedy.wavelets import ScatteringFeatures, WaveletPyramid
 
 __version__ = "0.1.0"
+
+__all__ = [
+    "Dictionary",
+    "Divergence",
+    "HalfSpaceDictionary",
+    "ODAClassifier",
+    "ODAClusterer",
+    "ODARegressor",
+    "OrthogonalGreedyRegressor",
+    "PureGreedyRegressor",
+    "RelaxedGreedyRegressor",
+    "RidgeDictionary",
+    "ScatteringFeatures",
+    "StreamingPipeline",
+    "TreeODAClassifier",
+    "TreeODAClusterer",
+    "WaveletPyramid",
+    "make_streaming_pipeline",
+]

@@ -26,16 +26,11 @@ from sklearn.preprocessing import MaxAbsScaler, MinMaxScaler, Normalizer, Standa
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from skgreedy import ODAClassifier, ScatteringFeatures, WaveletPyramid
-from skgreedy.pipeline import StreamingPipeline, make_streaming_pipeline
+from skgreedy.pipeline import make_streaming_pipeline
 
 X, y = make_classification(300, 6, n_informative=4, n_classes=3, shift=5, scale=3, random_state=0)
 CLASSES = [0, 1, 2]
 AS_PIPELINE = "Like Pipeline, it fits its steps in place."
-
-
-@pytest.fixture(autouse=True)
-def exported(monkeypatch):
-    monkeypatch.setattr("skgreedy.StreamingPipeline", StreamingPipeline, raising=False)
 
 
 def bayes(warmup=100):

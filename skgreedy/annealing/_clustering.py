@@ -117,9 +117,7 @@ def _beats_one_gaussian(
         "squared_euclidean", np.arange(width), np.zeros(width), np.ones(width), 1, "float32"
     )
     cloud = space.embed(rng.standard_normal((count, width)) * np.sqrt(variances / variances.sum()))
-    null = find_clusters(space, cloud, np.ones(count), size, Schedule(0.5, 1e-9), rng, None, False)[
-        0
-    ]
+    null = find_clusters(space, cloud, np.ones(count), size, Schedule(0.5, 1e-9), rng)[0]
     expected = null.distortion() / (count * cloud[:, :-1].var(axis=0).sum())
     dimensions = variances.sum() ** 2 / (variances**2).sum()
     # About three standard errors of the logarithm of a distortion.
