@@ -1,0 +1,281 @@
+"""What happens as the temperature falls: the annealing curve and the bifurcation diagram."""
+
+from itertools import pairwise
+from typing import Any, Self
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.collections import LineCollection
+from matplotlib.ticker import LogLocator, MaxNLocator, NullLocator
+from sklearn.base import is_classifier, is_regressor
+from sklearn.metrics import pairwise_distances_argmin
+
+from skgreedy._typing import Array
+from skgreedy._validation import one_of
+from skgreedy.plot._drawing import PLAIN_TEXT, Display, class_legend, palette
+from skgreedy.plot._inputs import FLAT, TREES, check_index, check_model, class_codes, column_names
+
+_CLOCKS = one_of("auto", "temperature", "rows_seen")
+_GREY = "0.45"
+
+
+def _clock(history: dict[str, Array], against: str) -> str:
+    """Return the key of the horizontal axis. A stream's temperature may rise as well as fall."""
+    _CLOCKS.check("against", against)
+    if against != "auto":
+        return against
+    return "temperature" if (np.diff(history["temperature"]) <= 0).all() else "rows_seen"
+
+
+def _round_counts() -> MaxNLocator:
+    return MaxNLocator(6, integer=True, steps=[1, 2, 5, 10])
+
+
+def _set_clock(ax: Axes, against: str, times: Array) -> None:
+    positive = times[times > 0]
+    if against == "rows_seen":
+        wide = len(positive) == len(times) and times.max() > 100 * times.min()
+        ax.set(xlabel="Rows seen", xscale="log" if wide else "linear")
+        if not wide:
+            ax.xaxis.set_major_locator(_round_counts())
+        return
+    ax.set_xlabel("Temperature")
+    if len(positive):
+        low, high = positive.min(), positive.max()
+        decades = max(np.log10(high / low), 0.1)
+        # Logarithmic, with a short linear stretch that reaches the finished model at 0.
+        ax.set_xscale("symlog", linthresh=low, linscale=0.15 * decades)
+        subs = (1,) if decades > 2.5 else (1, 2, 5) if decades > 0.8 else (1, 1.5, 2, 3, 5, 7)
+        ticks = np.asarray(LogLocator(subs=subs, numticks=8).tick_values(low, high))
+        ticks = ticks[(ticks >= low) & (ticks <= high)]
+        ticks = np.r_[ticks if len(ticks) else high, times[times == 0][:1]]
+        ax.set_xticks(ticks, [f"{tick:.3g}" for tick in ticks])
+        ax.xaxis.set_minor_locator(NullLocator())
+    ax.autoscale_view()
+    ax.xaxis.set_inverted(True)
+
+
+class AnnealingDisplay(Display):
+    """The training error and the number of prototypes, as annealing goes on.
+
+    Temperature 0 stands for the finished model. In a tree, dotted lines mark the deeper levels,
+    and the number of prototypes is that of the level.
+
+    Parameters
+    ----------
+    history : dict of arrays
+        A model's `history_`.
+    error_name : str, default="Error"
+    against : {"auto", "temperature", "rows_seen"}, default="auto"
+        The horizontal axis. "auto" is the temperature, unless it ever rises, as in a stream.
+
+    Attributes
+    ----------
+    error_line_, size_line_ : matplotlib Line2D
+    ax_, size_ax_ : matplotlib Axes
+        The second is the twin on the right, for the number of prototypes.
+    figure_ : matplotlib Figure
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_iris
+    >>> from skgreedy import ODAClassifier
+    >>> from skgreedy.plot import AnnealingDisplay
+    >>> model = ODAClassifier(8, random_state=0).fit(*load_iris(return_X_y=True))
+    >>> AnnealingDisplay.from_estimator(model).ax_.get_xlabel()
+    'Temperature'
+    """
+
+    def __init__(
+        self, history: dict[str, Array], *, error_name: str = "Error", against: str = "auto"
+    ) -> None:
+        self.history = history
+        self.error_name = error_name
+        self.against = against
+
+    @classmethod
+    def from_estimator(
+        cls, estimator: Any, *, against: str = "auto", ax: Axes | None = None
+    ) -> Self:
+        """Draw a model's `history_`.
+
+        Parameters
+        ----------
+        estimator : fitted annealing model, flat or tree
+        against : {"auto", "temperature", "rows_seen"}, default="auto"
+            The horizontal axis. "auto" is the temperature, unless it ever rises, as in a stream.
+        ax : matplotlib Axes, optional
+
+        Returns
+        -------
+        AnnealingDisplay
+        """
+        check_model(cls, estimator, *FLAT, *TREES)
+        name = "Training error rate" if is_classifier(estimator) else "Mean distortion"
+        name = "Training MSE, standardised" if is_regressor(estimator) else name
+        return cls(estimator.history_, error_name=name, against=against).plot(ax)
+
+    def plot(self, ax: Axes | None = None) -> Self:
+        """Draw on `ax`, or on a new figure, and return the display."""
+        history, against = self.history, _clock(self.history, self.against)
+        ax, times = self._use(ax), history[against]
+        errors = history["error" if "error" in history else "distortion"]
+        self.size_ax_ = sizes = ax.twinx()
+        (self.size_line_,) = sizes.plot(
+            times, history["n_prototypes"], ".-", color=_GREY, lw=1, drawstyle="steps-post"
+        )
+        (self.error_line_,) = ax.plot(times, errors, "o-", ms=4, clip_on=False)
+        for entry in np.flatnonzero(np.diff(history["level"]) > 0) + 1:
+            ax.axvline(times[entry], color=_GREY, ls=":", lw=0.8)
+            place, label = (times[entry], 1.01), f"level {history['level'][entry]}"
+            ax.text(*place, label, transform=ax.get_xaxis_transform(), ha="center", size="x-small")
+        _set_clock(ax, against, times)
+        for axes, name, line in (
+            (ax, self.error_name, self.error_line_),
+            (sizes, "Prototypes", self.size_line_),
+        ):
+            axes.set_ylabel(name, color=line.get_color())
+            axes.tick_params(axis="y", labelcolor=line.get_color())
+            axes.set_ylim(0, 1.05 * np.max(line.get_ydata()) or 1)
+        sizes.yaxis.set_major_locator(_round_counts())
+        return self
+
+
+def _links(before: Array, after: Array, codes_before: Array, codes_after: Array) -> Array:
+    """Return pairs of indices: each prototype with the nearest of its class in the other stage."""
+    pairs = [np.empty((0, 2), int)]
+    for code in np.intersect1d(codes_before, codes_after):
+        old, new = np.flatnonzero(codes_before == code), np.flatnonzero(codes_after == code)
+        parents = old[pairwise_distances_argmin(after[new], before[old])]
+        merged = np.setdiff1d(old, parents)
+        pairs.append(np.column_stack([parents, new]))
+        if len(merged):
+            heirs = new[pairwise_distances_argmin(before[merged], after[new])]
+            pairs.append(np.column_stack([merged, heirs]))
+    return np.concatenate(pairs)
+
+
+def _column(feature: int | str, names: list[str]) -> int:
+    if not isinstance(feature, str):
+        return check_index("feature", feature, len(names))
+    if feature not in names:
+        raise ValueError(f"feature={feature!r} is not a column. The first are {names[:10]}.")
+    return names.index(feature)
+
+
+class BifurcationDisplay(Display):
+    """One coordinate of every prototype, as they split with the falling temperature.
+
+    Lines join each prototype to the nearest one of its class in the stage before. Temperature 0
+    stands for the finished model.
+
+    Parameters
+    ----------
+    times : ndarray of shape (n_stages,)
+    positions, codes : list of ndarray of shape (n_prototypes,)
+        For each stage, the coordinates, and the class numbers (0 if there are no classes).
+    links : list of ndarray of shape (n_links, 2)
+        For each step, the pairs of prototypes to join, as indices before and after it.
+    against : {"temperature", "rows_seen"}, default="temperature"
+        What `times` holds.
+    feature_name : str, optional
+    classes : ndarray of shape (n_classes,), optional
+
+    Attributes
+    ----------
+    points_ : matplotlib PathCollection
+    lines_ : matplotlib LineCollection
+    ax_ : matplotlib Axes
+    figure_ : matplotlib Figure
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_iris
+    >>> from skgreedy import ODAClusterer
+    >>> from skgreedy.plot import BifurcationDisplay
+    >>> model = ODAClusterer(3, keep_stages=True, random_state=0).fit(load_iris().data)
+    >>> display = BifurcationDisplay.from_estimator(model)
+    >>> len(display.positions[0]), len(display.positions[-1])
+    (1, 3)
+    """
+
+    def __init__(
+        self,
+        times: Array,
+        positions: list[Array],
+        codes: list[Array],
+        links: list[Array],
+        *,
+        against: str = "temperature",
+        feature_name: str = "",
+        classes: Array | None = None,
+    ) -> None:
+        self.times = times
+        self.positions = positions
+        self.codes = codes
+        self.links = links
+        self.against = against
+        self.feature_name = feature_name
+        self.classes = classes
+
+    @classmethod
+    def from_estimator(
+        cls, estimator: Any, *, feature: int | str | None = None, ax: Axes | None = None
+    ) -> Self:
+        """Draw the stages of a model fitted with ``keep_stages=True``.
+
+        Parameters
+        ----------
+        estimator : fitted ODAClassifier, ODAClusterer or ODARegressor
+            A stream's stages are drawn against the rows seen.
+        feature : int or str, optional
+            The column to draw. By default, the one in which the prototypes spread most.
+        ax : matplotlib Axes, optional
+
+        Returns
+        -------
+        BifurcationDisplay
+        """
+        check_model(cls, estimator, *FLAT)
+        stages, history = list(estimator.staged_prototypes()), estimator.history_
+        if len(stages) != len(history["temperature"]):
+            raise ValueError("Only some stages were kept. Fit afresh with keep_stages=True.")
+        classes, names = getattr(estimator, "classes_", None), column_names(estimator)
+        points = [prototypes for prototypes, _ in stages]
+        codes = [
+            np.zeros(len(labels), int) if classes is None else class_codes(classes, labels)
+            for _, labels in stages
+        ]
+        spread = np.concatenate(points).std(axis=0)
+        column = int(spread.argmax()) if feature is None else _column(feature, names)
+        # Units must not decide the links of a model that ignores them.
+        units = np.where(spread > 0, spread, 1) if getattr(estimator, "scale", None) else 1
+        centred = [(prototypes - points[0][0]) / units for prototypes in points]
+        steps = zip(pairwise(centred), pairwise(codes), strict=True)
+        against = _clock(history, "auto")
+        return cls(
+            history[against],
+            [prototypes[:, column] for prototypes in points],
+            codes,
+            [_links(*both_points, *both_codes) for both_points, both_codes in steps],
+            against=against,
+            feature_name=names[column],
+            classes=classes,
+        ).plot(ax)
+
+    def plot(self, ax: Axes | None = None) -> Self:
+        """Draw on `ax`, or on a new figure, and return the display."""
+        ax, sizes = self._use(ax), list(map(len, self.positions))
+        points = np.column_stack([np.repeat(self.times, sizes), np.concatenate(self.positions)])
+        n_classes = 1 if self.classes is None else len(self.classes)
+        colours = palette(n_classes)[np.concatenate(self.codes)]
+        firsts = np.cumsum([0, *sizes])
+        steps = [links + firsts[step : step + 2] for step, links in enumerate(self.links)]
+        pairs = np.concatenate([np.empty((0, 2), int), *steps])
+        self.lines_ = LineCollection(list(points[pairs]), colors=colours[pairs[:, 0]], lw=1)
+        ax.add_collection(self.lines_)
+        self.points_ = ax.scatter(points[:, 0], points[:, 1], s=10, c=colours, zorder=3)
+        _set_clock(ax, self.against, self.times)
+        ax.set_ylabel(self.feature_name, **PLAIN_TEXT)
+        class_legend(ax, self.classes)
+        return self

@@ -1,0 +1,209 @@
+"""Prototypes over a model's predictions in the plane."""
+
+import warnings
+from itertools import islice
+from typing import Any, Self
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.colors import ListedColormap, Normalize
+from sklearn.base import is_regressor
+from sklearn.utils import check_array, check_consistent_length
+
+from skgreedy._typing import Array, Data
+from skgreedy._validation import integer
+from skgreedy.plot._drawing import PLAIN_TEXT, Display, class_legend, palette
+from skgreedy.plot._inputs import FLAT, TREES, check_index, check_model, class_codes, column_names
+
+
+def _predict(model: Any, X: Data, stage: int | None) -> Array:
+    return model.predict(X) if stage is None else next(islice(model.staged_predict(X), stage, None))
+
+
+def _prototypes(model: Any, stage: int | None) -> tuple[Array, Array, int | None]:
+    """Return the prototypes that decide a stage, their labels, and the stage counted from 0."""
+    if stage is None and isinstance(model, FLAT):
+        return model.prototypes_, model.prototype_labels_, None
+    stages = list(model.staged_prototypes())
+    if stage is None:
+        return stages[-1][0], stages[-1][1], None
+    stage = check_index("stage", stage, len(stages))
+    return stages[stage][0], stages[stage][1], stage
+
+
+def _limits(model: Any, rows: Array, prototypes: Array) -> Array:
+    both = np.vstack([rows, prototypes])
+    low, high = np.nanmin(both, axis=0), np.nanmax(both, axis=0)
+    margin = 0.05 * np.where(high > low, high - low, np.where(low != 0, np.abs(low), 1))
+    # Other divergences have a domain, which a margin could leave.
+    if model.divergence != "squared_euclidean":
+        margin = np.where(high > low, 0, margin / 100)
+        return np.column_stack([low, high + margin])
+    return np.column_stack([low - margin, high + margin])
+
+
+class DecisionMapDisplay(Display):
+    """The prototypes of a model of two columns, over its predictions and the rows.
+
+    A prototype of a level that sees only one of the columns is drawn as a line.
+
+    Parameters
+    ----------
+    limits : ndarray of shape (2, 2)
+        The first and the last grid point of each column.
+    response : ndarray of shape (n_points, n_points)
+        Class or cluster numbers, or a regressor's values. The second axis is the first column.
+    prototypes : ndarray of shape (n_prototypes, 2)
+    prototype_codes : ndarray of shape (n_prototypes,) or None
+        Class or cluster numbers, or None for a regressor.
+    rows : ndarray of shape (n_rows, 2)
+    row_values : ndarray of shape (n_rows,)
+        In the terms of `response`.
+    feature_names : list of str
+    classes : ndarray of shape (n_classes,), optional
+
+    Attributes
+    ----------
+    surface_ : matplotlib AxesImage
+    rows_, prototypes_ : matplotlib PathCollection
+    lines_ : list of matplotlib Line2D
+    ax_ : matplotlib Axes
+    figure_ : matplotlib Figure
+
+    Examples
+    --------
+    >>> from sklearn.datasets import make_moons
+    >>> from skgreedy import ODAClassifier
+    >>> from skgreedy.plot import DecisionMapDisplay
+    >>> X, y = make_moons(300, noise=0.1, random_state=0)
+    >>> model = ODAClassifier(6, random_state=0).fit(X, y)
+    >>> DecisionMapDisplay.from_estimator(model, X, y).response.shape
+    (300, 300)
+    """
+
+    def __init__(
+        self,
+        *,
+        limits: Array,
+        response: Array,
+        prototypes: Array,
+        prototype_codes: Array | None,
+        rows: Array,
+        row_values: Array,
+        feature_names: list[str],
+        classes: Array | None = None,
+    ) -> None:
+        self.limits = limits
+        self.response = response
+        self.prototypes = prototypes
+        self.prototype_codes = prototype_codes
+        self.rows = rows
+        self.row_values = row_values
+        self.feature_names = feature_names
+        self.classes = classes
+
+    @classmethod
+    def from_estimator(
+        cls,
+        estimator: Any,
+        X: Data,
+        y: Data = None,
+        *,
+        stage: int | None = None,
+        grid_resolution: int = 300,
+        ax: Axes | None = None,
+    ) -> Self:
+        """Draw a model over the region that X and the prototypes cover.
+
+        Parameters
+        ----------
+        estimator : fitted annealing model, flat or tree
+        X : array-like of shape (n_rows, 2)
+        y : array-like of shape (n_rows,), optional
+            Colours the rows; by default their predictions do. Clusterers ignore it.
+        stage : int, optional
+            Draw this stage of `staged_predict`: a level of a tree, or an entry of the `history_`
+            of a flat model with ``keep_stages=True``.
+        grid_resolution : int, default=300
+            Points along each side, up to 2,000.
+        ax : matplotlib Axes, optional
+
+        Returns
+        -------
+        DecisionMapDisplay
+        """
+        check_model(cls, estimator, *FLAT, *TREES)
+        integer(2, 2000).check("grid_resolution", grid_resolution)
+        if estimator.n_features_in_ != 2:
+            raise ValueError(
+                f"A decision map needs a model of 2 columns, and this has "
+                f"{estimator.n_features_in_}. Fit one on two, or use PrototypeImageDisplay."
+            )
+        prototypes, labels, stage = _prototypes(estimator, stage)
+        values, rows = _predict(estimator, X, stage), check_array(X, dtype=np.float64)
+        classes, regressor = getattr(estimator, "classes_", None), is_regressor(estimator)
+        if values.size != len(rows):
+            raise ValueError(f"A decision map shows one output, and this has {values.shape[1]}.")
+        if y is not None and (regressor or classes is not None):
+            values = np.ravel(y)
+            check_consistent_length(rows, values)
+        limits = _limits(estimator, rows, prototypes)
+        grid = np.meshgrid(*(np.linspace(low, high, grid_resolution) for low, high in limits))
+        with warnings.catch_warnings():
+            # The names were checked on X, and the grid has the same columns.
+            warnings.filterwarnings("ignore", "X does not have valid feature names")
+            response = _predict(estimator, np.reshape(grid, (2, -1)).T, stage)
+        if classes is not None:
+            response, values, labels = (class_codes(classes, a) for a in (response, values, labels))
+        return cls(
+            limits=limits,
+            response=response.reshape(grid[0].shape),
+            prototypes=prototypes,
+            prototype_codes=None if regressor else labels,
+            rows=rows,
+            row_values=values.ravel(),
+            feature_names=column_names(estimator),
+            classes=classes,
+        ).plot(ax)
+
+    def plot(self, ax: Axes | None = None) -> Self:
+        """Draw on `ax`, or on a new figure, and return the display."""
+        ax, codes = self._use(ax), self.prototype_codes
+        scale: dict[str, Any]
+        if codes is None:
+            fills = np.ones((len(self.prototypes), 4))
+            scale = {"cmap": "viridis", "norm": Normalize()}
+        else:
+            colours = palette(codes.max() + 1 if self.classes is None else len(self.classes))
+            fills = colours[codes]
+            scale = {"cmap": ListedColormap(colours), "norm": Normalize(-0.5, len(colours) - 0.5)}
+        half_cell = np.diff(self.limits) / (2 * len(self.response) - 2)
+        left, right, bottom, top = (self.limits + half_cell * [-1, 1]).ravel()
+        self.surface_ = ax.imshow(
+            self.response,
+            extent=(left, right, bottom, top),
+            origin="lower",
+            aspect="auto",
+            interpolation="nearest",
+            alpha=0.7 if codes is None else 0.22,
+            **scale,
+        )
+        x, y = self.rows.T
+        # Without an outline, a row that a regressor fits well would vanish.
+        outline: Any = {"edgecolors": "0.2", "lw": 0.3 if codes is None else 0}
+        self.rows_ = ax.scatter(x, y, c=self.row_values, s=7, alpha=0.8, **outline, **scale)
+        unseen = np.isnan(self.prototypes)
+        whole = ~unseen.any(axis=1)
+        x, y = self.prototypes[whole].T
+        size = np.clip(2500 / len(fills), 12, 60)
+        self.prototypes_ = ax.scatter(x, y, c=fills[whole], s=size, edgecolors="black", zorder=3)
+        self.lines_ = [
+            ax.axvline(x, color=fill) if np.isnan(y) else ax.axhline(y, color=fill)
+            for (x, y), fill in zip(self.prototypes[~whole], fills[~whole], strict=True)
+        ]
+        ax.set_xlabel(self.feature_names[0], **PLAIN_TEXT)
+        ax.set_ylabel(self.feature_names[1], **PLAIN_TEXT)
+        class_legend(ax, self.classes)
+        if codes is None:
+            ax.figure.colorbar(self.surface_, ax=ax, label="Prediction")
+        return self

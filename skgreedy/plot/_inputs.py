@@ -1,0 +1,61 @@
+"""Check what a display is given, and read what several of them need from a model."""
+
+from typing import Any
+
+import numpy as np
+from sklearn.pipeline import Pipeline
+from sklearn.utils import _safe_indexing
+from sklearn.utils.validation import check_is_fitted
+
+from skgreedy._typing import Array, Data
+from skgreedy._validation import integer
+from skgreedy.annealing import (
+    ODAClassifier,
+    ODAClusterer,
+    ODARegressor,
+    TreeODAClassifier,
+    TreeODAClusterer,
+)
+
+FLAT = (ODAClassifier, ODAClusterer, ODARegressor)
+TREES = (TreeODAClassifier, TreeODAClusterer)
+
+
+def check_model(display: type, model: Any, *kinds: type) -> None:
+    """Refuse anything but a fitted model of one of these classes."""
+    if not isinstance(model, kinds):
+        cure = ""
+        if isinstance(model, Pipeline):
+            cure = " Pass one step, such as pipeline[-1], with data as that step sees it."
+        elif hasattr(model, "best_estimator_"):
+            cure = " Pass its best_estimator_."
+        raise TypeError(
+            f"{display.__name__} draws a fitted {' or '.join(kind.__name__ for kind in kinds)}, "
+            f"but was given a {type(model).__name__}.{cure}"
+        )
+    check_is_fitted(model)
+
+
+def check_index(name: str, index: int, length: int) -> int:
+    """Return the index counted from 0. A negative one counts from the end."""
+    integer(-length, length - 1).check(name, index)
+    return int(index) % length
+
+
+def one_row(X: Data, row: int) -> Data:
+    """Return a batch of one row, in the container of X so that column names are checked."""
+    return _safe_indexing(X, [check_index("row", row, len(X))])
+
+
+def column_names(model: Any) -> list[str]:
+    numbered = (f"x{column}" for column in range(model.n_features_in_))
+    return list(getattr(model, "feature_names_in_", numbered))
+
+
+def class_codes(classes: Array, labels: Data) -> Array:
+    """Return the position of each label in `classes`."""
+    code_of = {label: code for code, label in enumerate(classes.tolist())}
+    try:
+        return np.array([code_of[label] for label in np.ravel(labels).tolist()], int)
+    except KeyError as error:
+        raise ValueError(f"y has the label {error}, which is not in classes_.") from None

@@ -1,0 +1,408 @@
+"""The displays draw the model's own numbers."""
+
+import subprocess
+import sys
+
+import matplotlib.pyplot as plt
+import numpy as np
+import pandas as pd
+import polars as pl
+import pytest
+import pywt
+from matplotlib.text import Text
+from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.base import clone
+from sklearn.cluster import KMeans
+from sklearn.datasets import load_digits, make_moons
+from sklearn.exceptions import NotFittedError
+from sklearn.pipeline import make_pipeline
+
+from skgreedy import (
+    HalfSpaceDictionary,
+    ODAClassifier,
+    ODAClusterer,
+    ODARegressor,
+    OrthogonalGreedyRegressor,
+    PureGreedyRegressor,
+    RelaxedGreedyRegressor,
+    RidgeDictionary,
+    ScatteringFeatures,
+    TreeODAClassifier,
+    TreeODAClusterer,
+    WaveletPyramid,
+)
+from skgreedy.plot import (
+    AnnealingDisplay,
+    BifurcationDisplay,
+    ConvergenceDisplay,
+    DecisionMapDisplay,
+    PrototypeImageDisplay,
+    PyramidDisplay,
+    ScatteringDisplay,
+    TreeDisplay,
+)
+
+pytestmark = pytest.mark.filterwarnings("error")
+plt.switch_backend("agg")
+
+X, CODES = make_moons(300, noise=0.15, random_state=0)
+Y = np.array(["lower", "upper"])[CODES]
+Z = np.sin(3 * X[:, 0]) * X[:, 1]
+DIGITS = load_digits(n_class=3)
+IMAGES = np.random.default_rng(0).random((3, 16, 24))
+CASES = [
+    (ConvergenceDisplay, OrthogonalGreedyRegressor(5, refine=False, alpha=0), (X, Z), ()),
+    (AnnealingDisplay, TreeODAClusterer([2, 6]), (X,), ()),
+    (BifurcationDisplay, ODARegressor(3, keep_stages=True), (X, Z), ()),
+    (DecisionMapDisplay, ODARegressor(3), (X, Z), (X, Z)),
+    (PrototypeImageDisplay, ODAClusterer(3), (DIGITS.data,), ((8, 8),)),
+    (TreeDisplay, TreeODAClusterer([2, 6]), (X,), (X,)),
+    (PyramidDisplay, WaveletPyramid(), (IMAGES,), (IMAGES,)),
+    (ScatteringDisplay, ScatteringFeatures(), (IMAGES,), (IMAGES,)),
+]
+
+
+@pytest.fixture(autouse=True)
+def close_figures():
+    yield
+    plt.close("all")
+
+
+@pytest.fixture(scope="module")
+def flat():
+    return ODAClassifier(8, keep_stages=True, random_state=0).fit(X, Y)
+
+
+@pytest.fixture(scope="module")
+def tree():
+    return TreeODAClassifier([3, 8, 14], resolutions=[1, 2, 2], random_state=0).fit(X, Y)
+
+
+def colours_in_legend(display):
+    legend = display.ax_.get_legend()
+    pairs = zip(legend.get_texts(), legend.legend_handles, strict=True)
+    return {text.get_text(): handle.get_color() for text, handle in pairs}
+
+
+def tile_at(display, row_label, column_label):
+    """Return the drawn value where two labelled ticks cross."""
+    y, x = (
+        next(tick.get_loc() for tick in axis.get_major_ticks() if tick.label1.get_text() == label)
+        for axis, label in ((display.ax_.yaxis, row_label), (display.ax_.xaxis, column_label))
+    )
+    return display.image_.get_array()[int(y), int(x)]
+
+
+def test_only_the_plots_need_matplotlib():
+    code = "import sys; sys.modules['matplotlib'] = None; import skgreedy; import skgreedy.plot"
+    run = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
+    assert "skgreedy.plot needs matplotlib" in run.stderr.splitlines()[-1]
+
+
+@pytest.mark.parametrize(("kind", "model", "data", "arguments"), CASES)
+def test_display_contract(kind, model, data, arguments):
+    with pytest.raises(NotFittedError):
+        kind.from_estimator(model, *arguments)
+    with pytest.raises(TypeError, match=f"{type(model).__name__}.*given a KMeans"):
+        kind.from_estimator(KMeans(), *arguments)
+    with pytest.raises(TypeError, match="one step"):
+        kind.from_estimator(make_pipeline(model), *arguments)
+    assert not plt.get_fignums()
+
+    figure, ax = plt.subplots(figsize=(3, 2))
+    display = kind.from_estimator(clone(model).fit(*data), *arguments, ax=ax)
+    assert (display.ax_, display.figure_) == (ax, figure)
+    assert ax.has_data() and len(plt.get_fignums()) == 1
+    figure.canvas.draw()
+    assert display.plot() is display
+    assert display.figure_ is not figure and display.ax_.has_data()
+
+
+def test_convergence_recovers_a_power_law():
+    errors = 3 * np.arange(1.0, 51) ** -0.8
+    errors[:5] = 9
+    display = ConvergenceDisplay(errors, predicted_order=1.5).plot()
+    assert display.order_ == pytest.approx(0.8)
+    assert_allclose(display.fitted_line_.get_xydata(), [[6, errors[5]], [50, errors[49]]])
+    run, rise = np.diff(np.log(display.predicted_line_.get_xydata()), axis=0)[0]
+    assert rise / run == pytest.approx(-1.5)
+    assert ConvergenceDisplay(errors, skip=0).plot().order_ > 1
+
+
+@pytest.mark.parametrize("errors", [[0.0], [1.0], [1.0, 0.0]])
+def test_convergence_fits_no_order_to_one_point(errors):
+    display = ConvergenceDisplay(np.array(errors), predicted_order=1).plot()
+    display.figure_.canvas.draw()
+    assert np.isnan(display.order_) and display.fitted_line_ is None
+
+
+def test_convergence_draws_the_errors_of_the_stages():
+    model = OrthogonalGreedyRegressor(12, refine=False, alpha=0, random_state=0)
+    model.fit(X[:200], Z[:200])
+    sizes, training = ConvergenceDisplay.from_estimator(model).line_.get_data()
+    assert_array_equal(sizes, np.arange(1, 13))
+    measured = ConvergenceDisplay.from_estimator(model, X[:200], Z[:200, None])
+    assert_allclose(measured.line_.get_ydata(), training, rtol=1e-5)
+    held_out = ConvergenceDisplay.from_estimator(model, X[200:], Z[200:]).line_.get_ydata()
+    assert held_out[-1] == pytest.approx(np.sqrt(np.mean((model.predict(X) - Z)[200:] ** 2)))
+    with pytest.raises(ValueError, match="both X and y"):
+        ConvergenceDisplay.from_estimator(model, X)
+    with pytest.raises(ValueError, match="y has 2 outputs"):
+        ConvergenceDisplay.from_estimator(model, X, X)
+    with pytest.raises(ValueError, match="no atoms"):
+        ConvergenceDisplay.from_estimator(model.fit(X, np.zeros(len(X))))
+
+
+@pytest.mark.parametrize(
+    ("model", "order"),
+    [
+        *(
+            (OrthogonalGreedyRegressor(3, dictionary=atoms, refine=False, alpha=0), order)
+            for atoms, order in [
+                ("heaviside", 0.75),
+                (HalfSpaceDictionary(exact=False), 0.75),
+                ("relu", 1.25),
+                (RidgeDictionary(3), 2.25),
+                ("stump", 0.5),
+            ]
+        ),
+        (RelaxedGreedyRegressor(3), 0.5),
+        (PureGreedyRegressor(3), None),
+    ],
+)
+def test_predicted_order(model, order):
+    assert ConvergenceDisplay.from_estimator(model.fit(X, Z)).predicted_order == order
+
+
+def test_annealing_curve_shows_the_whole_history_from_hot_to_cold(flat):
+    display, history = AnnealingDisplay.from_estimator(flat), flat.history_
+    assert_array_equal(display.error_line_.get_data(), [history["temperature"], history["error"]])
+    assert_array_equal(display.size_line_.get_ydata(), history["n_prototypes"])
+    to_axes = display.ax_.transData + display.ax_.transAxes.inverted()
+    places = to_axes.transform(display.error_line_.get_xydata())
+    assert ((places >= 0) & (places <= 1)).all()
+    assert (np.diff(places[:, 0]) > 0).all()
+
+
+def test_a_stream_is_drawn_against_its_rows():
+    model = ODAClusterer(4, keep_stages=True, random_state=0).partial_fit(X)
+    curve = AnnealingDisplay.from_estimator(model).error_line_
+    assert_array_equal(curve.get_data(), [2 ** np.arange(9), model.history_["distortion"]])
+    assert_array_equal(BifurcationDisplay.from_estimator(model).times, 2 ** np.arange(9))
+
+
+def test_bifurcation_joins_prototypes_of_one_class_in_successive_stages(flat):
+    display = BifurcationDisplay.from_estimator(flat, feature="x1")
+    stages = zip(flat.history_["temperature"], flat.staged_prototypes(), strict=True)
+    truth = {
+        (temperature, point[1]): (stage, label)
+        for stage, (temperature, (points, labels)) in enumerate(stages)
+        for point, label in zip(points, labels, strict=True)
+    }
+    assert set(map(tuple, display.points_.get_offsets().tolist())) == set(truth)
+    ends = [tuple(map(tuple, segment)) for segment in display.lines_.get_segments()]
+    assert {end for pair in ends for end in pair} == set(truth)
+    for start, stop in ends:
+        assert truth[stop] == (truth[start][0] + 1, truth[start][1])
+
+
+def test_two_blobs_part_at_twice_their_variance_along_the_wide_column():
+    blobs = np.random.default_rng(0).normal(0, 0.1, (400, 2)) + np.tile([[0, -3], [0, 3]], (200, 1))
+    model = ODAClusterer(2, keep_stages=True, random_state=0).fit(blobs)
+    display = BifurcationDisplay.from_estimator(model)
+    temperature, position = display.points_.get_offsets().T
+    assert display.ax_.get_ylabel() == "x1"
+    assert_allclose(position[temperature > 18.1], [0], atol=0.05)
+    assert_allclose(np.sort(position[temperature == 0]), [-3, 3], atol=0.05)
+
+
+@pytest.mark.parametrize("stage", [None, 0, -2])
+@pytest.mark.parametrize("name", ["flat", "tree"])
+def test_each_pixel_of_a_map_has_the_colour_of_its_prediction(name, stage, request):
+    model = request.getfixturevalue(name)
+    display = DecisionMapDisplay.from_estimator(model, X, Y, stage=stage, grid_resolution=25)
+    left, right, bottom, top = display.surface_.get_extent()
+    centres = (np.arange(25) + 0.5) / 25
+    grid = [
+        [left + (right - left) * x, bottom + (top - bottom) * y] for y in centres for x in centres
+    ]
+    predicted = model.predict(grid) if stage is None else list(model.staged_predict(grid))[stage]
+    colour_of, surface = colours_in_legend(display), display.surface_
+    assert surface.origin == "lower"
+    drawn = surface.to_rgba(surface.get_array()).reshape(-1, 4)
+    assert_allclose(drawn, [colour_of[label] for label in predicted])
+    assert_allclose(display.rows_.to_rgba(display.rows_.get_array()), [colour_of[y] for y in Y])
+
+    points, labels = list(model.staged_prototypes())[-1 if stage is None else stage]
+    if np.isnan(points).any():
+        assert_allclose([line.get_xdata()[0] for line in display.lines_], points[:, 0])
+    else:
+        assert_allclose(display.prototypes_.get_offsets(), points)
+        assert_allclose(display.prototypes_.get_facecolor(), [colour_of[y] for y in labels])
+
+
+def test_a_map_stays_inside_the_domain_of_the_divergence():
+    positive = np.exp(2 * X)
+    model = ODAClusterer(25, divergence="itakura_saito", random_state=0).fit(positive)
+    display = DecisionMapDisplay.from_estimator(model, positive, grid_resolution=20)
+    assert display.limits.min() > 0
+    assert_array_equal(display.rows_.get_array(), model.labels_)
+
+
+@pytest.mark.parametrize("frame", [pd.DataFrame, pl.DataFrame])
+def test_users_text_stays_text(frame):
+    names, classes = [r"$\nonsense{$", "from $5 to $6"], ["$a^$", "_hidden"]
+    table, y = frame(dict(zip(names, X.T, strict=True))), np.array(classes)[CODES]
+    model = ODAClassifier(4, keep_stages=True, random_state=0).fit(table, y)
+    tree = TreeODAClassifier([2, 6], random_state=0).fit(table, y)
+    for display, expected in [
+        (DecisionMapDisplay.from_estimator(model, table, y, grid_resolution=9), names + classes),
+        (BifurcationDisplay.from_estimator(model, feature=names[0]), [names[0], *classes]),
+        (PrototypeImageDisplay.from_estimator(model, (1, 2)), classes),
+        (TreeDisplay.from_estimator(tree, table, row=5), classes),
+        *((ConvergenceDisplay(np.ones(3), name=name).plot(), [name]) for name in classes),
+    ]:
+        display.figure_.canvas.draw()
+        texts = [text for text in display.figure_.findobj(Text) if text.get_text() in expected]
+        assert {t.get_text() for t in texts if not t.get_parse_math()} == set(expected)
+    with pytest.raises(ValueError, match="feature names"):
+        DecisionMapDisplay.from_estimator(model, table[names[::-1]])
+
+
+def test_prototype_images_lie_in_the_row_of_their_class():
+    model = ODAClassifier(12, fine_tune=False, random_state=0).fit(DIGITS.data, DIGITS.target + 7)
+    display = PrototypeImageDisplay.from_estimator(model, (8, 8))
+    picture = display.image_.get_array()
+    assert [text.get_text() for text in display.ax_.get_yticklabels()] == ["7", "8", "9"]
+    for label, centre in zip(model.classes_, display.ax_.get_yticks(), strict=True):
+        # Each pixel is enlarged threefold.
+        strip = picture[int(centre) - 11 : int(centre) + 13 : 3].compressed().reshape(8, -1)[:, ::3]
+        own = model.prototypes_[model.prototype_labels_ == label]
+        assert_allclose(strip, np.hstack(own.reshape(-1, 8, 8)))
+    few = PrototypeImageDisplay.from_estimator(model, (8, 8), max_images=3)
+    assert_array_equal(few.codes, [0, 1, 2])
+
+
+def test_a_coarse_level_comes_back_as_the_block_means_of_its_class():
+    pyramid = WaveletPyramid(n_levels=1).fit(DIGITS.images)
+    tree = TreeODAClassifier([3, 9], resolutions=[16, 64], fine_tune=False, random_state=0)
+    tree.fit(pyramid.transform(DIGITS.images), DIGITS.target)
+    display = PrototypeImageDisplay.from_estimator(tree, (8, 8), level=0, pyramid=pyramid)
+    assert len(display.images) == 3
+    for digit, image in enumerate(display.images):
+        means = DIGITS.images[DIGITS.target == digit].reshape(-1, 4, 2, 4, 2).mean(axis=(0, 2, 4))
+        assert_allclose(image, np.kron(means, np.ones((2, 2))), atol=1e-3)
+
+
+@pytest.mark.parametrize("channels", ["first", "last"])
+def test_colour_prototypes_keep_their_channels(channels):
+    image = np.random.default_rng(0).random((8, 8, 3))
+    rows = np.stack([image if channels == "last" else np.moveaxis(image, -1, 0)] * 2)
+    pyramid = WaveletPyramid(channels=channels)
+    model = ODAClusterer(1).fit(pyramid.fit_transform(rows))
+    display = PrototypeImageDisplay.from_estimator(model, (8, 8, 3), pyramid=pyramid)
+    low, high = np.quantile(image, [0.01, 0.99])
+    stretched = np.clip((image - low) / (high - low), 0, 1)
+    assert_allclose(display.image_.get_array()[::3, ::3], stretched, atol=1e-5)
+
+
+def test_tree_edges_never_cross_and_the_path_ends_at_the_winner(tree):
+    display = TreeDisplay.from_estimator(tree, X, row=17)
+    places, parents = np.asarray(display.nodes_.get_offsets()), tree.prototype_parents_
+    assert_array_equal(places[:, 1], tree.prototype_levels_)
+    edges = np.array(display.edges_.get_segments())
+    assert_array_equal(edges[:, 1], places)
+    assert_array_equal(edges[parents >= 0, 0], places[parents[parents >= 0]])
+    for level in range(tree.n_levels_):
+        tops, bottoms = edges[places[:, 1] == level, :, 0].T
+        assert len(set(bottoms)) == len(bottoms)
+        assert (np.diff(tops[np.argsort(bottoms)]) >= 0).all()
+    leaf = tree.apply(X)[17]
+    path = [parents[parents[leaf]], parents[leaf], leaf]
+    assert_array_equal(display.path_line_.get_xydata()[1:], places[path])
+    colour_of = colours_in_legend(display)
+    assert_allclose(display.nodes_.get_facecolor(), [colour_of[y] for y in tree.prototype_labels_])
+    assert np.corrcoef(display.nodes_.get_sizes(), tree.cell_weights_)[0, 1] == pytest.approx(1)
+    by_error = TreeDisplay.from_estimator(tree, color="error")
+    assert_array_equal(by_error.nodes_.get_array(), tree.cell_errors_)
+
+
+@pytest.mark.parametrize("shape", [(151,), (33, 40)])
+@pytest.mark.parametrize("mode", ["periodization", "symmetric"])
+def test_pyramid_bands_are_those_of_pywavelets(shape, mode):
+    rows = np.random.default_rng(0).random((3, *shape, 2))
+    pyramid = WaveletPyramid("db2", n_levels=3, drop_levels=1, mode=mode, channels="last")
+    display = PyramidDisplay.from_estimator(pyramid.fit(rows), rows, row=2, channel=1)
+    coarse, *details = pywt.wavedecn(rows[2, ..., 1], "db2", mode, 3)
+    for images, bands in zip(
+        display.images_, [{"a" * len(shape): coarse}, *details[:2]], strict=True
+    ):
+        assert images.keys() == bands.keys()
+        for key, band in bands.items():
+            assert_allclose(images[key].get_array(), np.atleast_2d(band), atol=1e-12)
+    extents = np.array(
+        [image.get_extent() for level in display.images_ for image in level.values()]
+    )
+    assert len(np.unique(extents, axis=0)) == len(extents)
+    whole = np.ptp(display.ax_.get_xlim()) * np.ptp(display.ax_.get_ylim())
+    assert (extents[:, 1] - extents[:, 0]) @ (extents[:, 2] - extents[:, 3]) == whole
+
+
+def test_a_grating_lights_the_tile_that_is_labelled_with_its_scale_and_angle():
+    grating = np.cos(2 * np.pi * 0.1875 * np.arange(32)) * np.ones((1, 32, 1))
+    model = ScatteringFeatures(3, n_angles=4, pooling="global", scaling=None).fit(grating)
+    display = ScatteringDisplay.from_estimator(model, grating)
+    assert tile_at(display, "scale 1", "90°") == display.coefficients.max()
+
+
+@pytest.mark.parametrize(
+    ("invariant", "labels", "column"),
+    [
+        (False, ("scale 0, 135°", "scale 1, 45°"), "order2_j0_a135_j1_a45"),
+        (True, ("scale 0, scale 1", "turn 45°"), "order2_j0_j1_turn45"),
+    ],
+)
+def test_second_order_tiles_follow_the_column_names(invariant, labels, column):
+    model = ScatteringFeatures(2, n_angles=4, pooling="global", rotation_invariant=invariant)
+    features = model.set_output(transform="pandas").fit_transform(IMAGES)
+    display = ScatteringDisplay.from_estimator(model, IMAGES, row=1, order=2)
+    assert tile_at(display, *labels) == pytest.approx(features[column][1])
+
+
+def test_a_tone_lights_the_line_of_its_frequency():
+    tone = np.sin(2 * np.pi * 0.0875 * np.arange(256))[None]
+    model = ScatteringFeatures(5, n_per_octave=1, scaling=None).fit(tone)
+    display = ScatteringDisplay.from_estimator(model, tone)
+    brightest = display.image_.get_array().mean(axis=1).argmax()
+    assert display.ax_.get_yticklabels()[brightest].get_text() == "0.0875"
+
+
+def test_bad_arguments_name_their_cause(flat, tree):
+    plain, wide = ODAClusterer(2).fit(X), ODAClusterer(2).fit(DIGITS.data)
+    pyramid, volumes = WaveletPyramid().fit(IMAGES), np.ones((1, 4, 4, 4))
+    solid = WaveletPyramid(shape=(4, 4, 4)).fit(volumes)
+    shallow = ScatteringFeatures(max_order=1).fit(IMAGES)
+    for kind, arguments, options, message in [
+        (AnnealingDisplay, (flat,), {"against": "time"}, "against must be"),
+        (BifurcationDisplay, (plain,), {}, "keep_stages=True"),
+        (BifurcationDisplay, (flat,), {"feature": "age"}, "not a column"),
+        (BifurcationDisplay, (flat,), {"feature": 2}, "feature must be"),
+        (DecisionMapDisplay, (wide, DIGITS.data), {}, "2 columns"),
+        (DecisionMapDisplay, (plain, X), {"stage": 0}, "keep_stages=True"),
+        (DecisionMapDisplay, (tree, X), {"stage": 3}, "stage must be"),
+        (DecisionMapDisplay, (flat, X, CODES), {}, "not in classes_"),
+        (DecisionMapDisplay, (flat, X, Y[:9]), {}, "inconsistent"),
+        (DecisionMapDisplay, (ODARegressor(2).fit(X, X), X), {}, "one output"),
+        (PrototypeImageDisplay, (wide, (7, 8)), {}, "56 values"),
+        (PrototypeImageDisplay, (wide, 64), {}, "shape must be"),
+        (PrototypeImageDisplay, (wide, (8, 8)), {"level": 1}, "level must be"),
+        (PrototypeImageDisplay, (wide, (16, 24)), {"pyramid": pyramid}, "pyramid's"),
+        (TreeDisplay, (tree,), {"row": 1}, "pass X"),
+        (TreeDisplay, (tree, X), {"row": 300}, "row must be"),
+        (PyramidDisplay, (pyramid, IMAGES), {"channel": 1}, "channel must be"),
+        (PyramidDisplay, (solid, volumes), {}, "volume"),
+        (ScatteringDisplay, (shallow, IMAGES), {"order": 2}, "max_order"),
+    ]:
+        with pytest.raises(ValueError, match=message):
+            kind.from_estimator(*arguments, **options)
+    assert not plt.get_fignums()
