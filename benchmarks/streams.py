@@ -168,7 +168,8 @@ def ten_million_rows() -> None:
         with (run := Run(0)).timing("pass"):
             _feed(model, X + np.float32(1e-3 * million), y)
         print(
-            f"{million} million: {run.seconds['pass']:.2f} us a row, {model.n_prototypes_} prototypes, "
+            f"{million} million: {run.seconds['pass']:.2f} us a row, "
+            f"{model.n_prototypes_} prototypes, "
             f"saved {len(pickle.dumps(model)) / 1e3:.0f} kB, "
             f"resident {psutil.Process().memory_info().rss / 1e6:.0f} MB",
             flush=True,

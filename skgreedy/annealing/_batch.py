@@ -88,7 +88,7 @@ class Annealer:
             if number > 2 and self.critical.max() <= before * (1 + max(1 / len(self.Z), 5e-4)):
                 break
             before = self.critical.max()
-        return max(float(self.critical.max()), 1e-30)
+        return max(float(self.critical.max()), 1e-12)
 
     def _noise(self, like: Array) -> Array:
         return self.rng.standard_normal(like.shape, dtype=np.float32).astype(like.dtype)

@@ -49,7 +49,7 @@ def summarise(X: Array, targets: Array, weights: Array, winners: Array) -> Summa
     means, masses = pool(X, weights, cells, len(keys))
     some = slice(0, None, 1 + len(X) // 1024)
     residuals = (X[some] - means[cells[some]]).astype(float)
-    spread = residuals.std(axis=0) + 1e-3 * means.std(axis=0, dtype=float) + 1e-300
+    spread = residuals.std(axis=0) + 1e-6 * np.abs(means).max(axis=0).astype(float) + 1e-300
     mixing = np.random.default_rng(0).standard_normal((_STRAYS, len(residuals)))
     strays = (mixing @ residuals / spread / np.sqrt(mixing.size)).astype(np.float32)
     # Ranked within their class, so that every class is there.

@@ -50,10 +50,12 @@ def margin_temperature(codebook: Codebook, rows: Rows) -> tuple[float, float]:
     own = scores.per_candidate(codebook.labels) == rows.targets
     right = np.where(own, scores.values, kernels.ABSENT).max(axis=0)
     wrong = np.where(own, kernels.ABSENT, scores.values).max(axis=0)
-    margins = (right - wrong)[np.minimum(right, wrong) > kernels.ABSENT / 2]
-    typical = float(np.median(np.abs(margins))) if len(margins) else 0.0
-    error = float(np.average(wrong > right, weights=rows.weights))
-    return codebook.temperature * (0.35 * typical or 1), error
+    margins = np.abs(right - wrong)[np.minimum(right, wrong) > kernels.ABSENT / 2]
+    margins = margins.astype(float) * codebook.temperature
+    # Smaller margins are ties, as between classes that share a point.
+    margins = margins[margins > 1e-9]
+    temperature = 0.35 * float(np.median(margins)) if len(margins) else 1.0
+    return temperature, float(np.average(wrong > right, weights=rows.weights))
 
 
 def calibrated(codebook: Codebook, sample: Rows) -> Codebook:
@@ -127,7 +129,7 @@ class Training:
         for pace in paces:
             chosen, rows = self._next_batch()
             self.codebook, errors = self.tuner.step(self.codebook, rows, pace, self.rng)
-            self._doubts[chosen] = np.maximum(self._doubts[chosen] / 8, errors)
+            self._doubts[chosen] = np.fmax(self._doubts[chosen] / 8, errors)
 
     def run(self, held_out: Rows | None = None) -> None:
         """Tune at a falling pace. `held_out` warms a classifier that grows too sure of itself."""

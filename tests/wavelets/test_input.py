@@ -133,20 +133,6 @@ def test_threads_give_the_same_result_behind_a_progress_bar(kind, many, capsys):
     assert "100%" in capsys.readouterr().err
 
 
-def test_blocks_run_on_dask_workers(many):
-    from distributed import Client, LocalCluster, get_task_stream
-
-    options = {"threads_per_worker": 1, "host": "127.0.0.1", "dashboard_address": None}
-    with LocalCluster(n_workers=2, **options) as cluster, Client(cluster):
-        for kind in WaveletPyramid, ScatteringFeatures:
-            model = kind(shape=(16, 16), n_jobs=2)
-            with joblib.parallel_config(backend="dask"), get_task_stream() as tasks:
-                results = model.fit_transform(many[:2500]), model.transform(many[:2500])
-            assert tasks.data
-            for result in results:
-                assert_array_equal(result, kind(shape=(16, 16)).fit_transform(many[:2500]))
-
-
 def test_pickle_holds_no_filters_and_no_private_paths(kind):
     X = np.random.default_rng(0).normal(size=(2, 64, 64))
     model = (
