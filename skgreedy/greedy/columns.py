@@ -31,7 +31,7 @@ class Correlations:
         self.scores = np.zeros(len(centre))
 
     def atoms(self, columns: Array) -> Array:
-        return np.column_stack([columns, self.centre[columns], self.gain[columns]])
+        return np.column_stack([columns, self.gain[columns]])
 
     def products(self, search: Search, vectors: Array) -> Array:
         """Return the inner products with every column, one row for each vector."""
@@ -54,15 +54,15 @@ class Correlations:
             count = min(BATCH, (1 << 21) // len(search.X))
             likely = np.argsort(-self.scores)[:count]
             batch = np.append(missing, likely[self.scores[likely] > 0])
-            values = FeatureDictionary().evaluate(search.X, self.atoms(batch))
+            values = (search.X.take(batch, axis=1) - self.centre[batch]) * self.gain[batch]
             self.gram.update(zip(batch.tolist(), self.products(search, values), strict=True))
-        # Atoms from earlier rows may carry another gain.
-        ratio = search.atoms[:, 2] / np.where(self.gain[used] > 0, self.gain[used], np.inf)
+        # Atoms that were found on other rows carry another gain.
+        ratio = search.atoms[:, 1] / np.where(self.gain[used] > 0, self.gain[used], np.inf)
         return self.target - (search.coef.T * ratio) @ np.array([self.gram[j] for j in used])
 
 
 class FeatureDictionary(Dictionary):
-    """Columns with mean 0 and mean square 1, stored as rows (column, centre, gain)."""
+    """Columns scaled to norm 1 (about their mean, with an intercept), as rows (column, gain)."""
 
     def find(self, search: Search) -> Array:
         if "columns" not in search.cache:
@@ -74,15 +74,15 @@ class FeatureDictionary(Dictionary):
         return known.atoms(np.argsort(-scores, kind="stable")[: search.n_candidates])
 
     def evaluate(self, X: Array, atoms: Array) -> Array:
-        return (X.take(atoms[:, 0].astype(int), axis=1) - atoms[:, 1]) * atoms[:, 2]
+        return X.take(atoms[:, 0].astype(int), axis=1) * atoms[:, 1]
 
     def slopes(self, atoms: Array, coef: Array, n_features: int) -> Array:
         """Return the coefficient of each raw column."""
-        return np.bincount(atoms[:, 0].astype(int), coef * atoms[:, 2], n_features)
+        return np.bincount(atoms[:, 0].astype(int), coef * atoms[:, 1], n_features)
 
     def gradient(self, X: Array, atoms: Array, coef: Array) -> Array:
         return np.broadcast_to(self.slopes(atoms, coef, X.shape[1]), X.shape)
 
     def expression(self, atom: Array, names: Sequence[str]) -> str:
-        column, centre, gain = atom.tolist()
-        return f"{gain!r}*({names[int(column)]} - ({centre!r}))"
+        column, gain = atom.tolist()
+        return f"{gain!r}*{names[int(column)]}"

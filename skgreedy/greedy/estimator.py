@@ -29,12 +29,11 @@ from skgreedy._validation import (
     one_of,
     real,
 )
-from skgreedy.greedy import stream
+from skgreedy.greedy import stream, units
 from skgreedy.greedy.dictionary import Dictionary, column_moments
-from skgreedy.greedy.expansion import Expansion
 from skgreedy.greedy.fitted import DICTIONARIES, GreedyModel
 from skgreedy.greedy.pursuit import Pursuit, Tick
-from skgreedy.greedy.selection import Rows, Splits, default_splits, fit_pursuit
+from skgreedy.greedy.selection import Begin, Rows, Splits, default_splits, fit_pursuit
 
 
 def _check_target(y: Data, X: Array) -> Array:
@@ -148,7 +147,11 @@ class GreedyRegressor(GreedyModel, ABC):
             raise ValueError("cv gave no split with rows of positive weight on both sides.")
         return splits
 
-    def _keep(self, pursuit: Pursuit, scale: Array, stop_reason: str) -> None:
+    def _learn(self, job: units.Job, begin: Begin, X: Array, y: Array, weights: Array) -> None:
+        """Run a job on outputs of unit spread, from the present model if there is one."""
+        scale = _spread(y, weights)
+        start = self._expansion_.scaled(1 / scale) if self.__sklearn_is_fitted__() else None
+        pursuit, stop_reason = units.run(job, begin, (X, y / scale, weights), start)
         expansion, errors = pursuit.expansion(), pursuit.stage_errors()
         # A stage adds many atoms at once, and may pass the tolerance by more than it must.
         enough = np.flatnonzero(errors.mean(axis=1) <= (self.tol or 0) ** 2)
@@ -180,14 +183,18 @@ class GreedyRegressor(GreedyModel, ABC):
         weights = check_weights(sample_weight, len(X))
         split = partial(self._splits, X, y, groups, weights)
         weights, X, y = drop_weightless(weights, X, y)
-        scale = _spread(y, weights)
-        start = self._expansion_.scaled(1 / scale) if warm else None
-        begin, rows = partial(self._pursuit, self._seed_), (X, y / scale, weights)
         with _atom_counter(self.verbose, self._size) as tick:
-            pursuit, reason = fit_pursuit(
-                begin, rows, split, self._size, self.tol or 0.0, start, self.n_jobs, tick
+            begin = partial(self._pursuit, self._seed_)
+            job = partial(
+                fit_pursuit,
+                begin=begin,
+                split=split,
+                tick=tick,
+                size=self._size,
+                tol=self.tol or 0.0,
+                n_jobs=self.n_jobs,
             )
-            self._keep(pursuit, scale, reason)
+            self._learn(job, begin, X, y, weights)
             tick(self.n_atoms_)
         self._past_: stream.Past | stream.Sketch = stream.Sketch.of(X, weights, self._rng(0))
         # Chunks start short again, so that a few more rows soon count.
@@ -237,13 +244,14 @@ class GreedyRegressor(GreedyModel, ABC):
             past = stream.Past.imagined(past, chunk[1].shape[1], rng)
         X, y, weights = past.rows_with(chunk, model, self._atoms_source)
         self._past_ = past.extended(chunk, rng)
-        scale = _spread(y, weights)
-        pursuit = self._pursuit(int(rng.integers(2**31)), X, y / scale, weights)
-        start: Expansion = pursuit.expansion() if model is None else model.scaled(1 / scale)
-        reason = stream.update(
-            pursuit, start, self._size, self.tol or 0.0, self._past_.n_rows, len(chunk[0])
+        job = partial(
+            stream.update,
+            size=self._size,
+            tol=self.tol or 0.0,
+            n_rows=self._past_.n_rows,
+            n_new=len(chunk[0]),
         )
-        self._keep(pursuit, scale, reason)
+        self._learn(job, partial(self._pursuit, int(rng.integers(2**31))), X, y, weights)
 
 
 def _same_dictionary(one: str | Dictionary, other: str | Dictionary) -> bool:

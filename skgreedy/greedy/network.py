@@ -11,11 +11,9 @@ import numpy as np
 from scipy.linalg import get_blas_funcs, get_lapack_funcs
 
 from skgreedy._typing import Array
+from skgreedy.greedy.gram import orthonormaliser
 from skgreedy.greedy.lbfgs import Solve, minimise
 from skgreedy.greedy.ridge_search import Activation, lengths
-
-# Past this many parameters, a Kronecker product stands in for the Gauss-Newton matrix.
-MAX_DENSE_PARAMETERS = 1000
 
 # Standardised rows, targets and weights, with one column for each row of data.
 Block = tuple[Array, Array, Array]
@@ -37,7 +35,7 @@ class Network:
         self.degree = max(activation.degree, 1)
         self.n_atoms, self.n_inner = len(ridges), ridges.size
         balance = lengths(coef) / np.maximum(lengths(ridges[:, :-1]), 1e-3) ** self.degree
-        self.root = np.sqrt(np.maximum(balance, 1e-3 * balance.mean()))[:, None]
+        self.root = np.sqrt(np.maximum(balance, 1e-3 * balance.mean() + 1e-10))[:, None]
         self.start = np.concatenate([ridges * self.root, coef / self.root, intercept], axis=None)
 
     def split(self, point: Array) -> tuple[Array, Array]:
@@ -86,9 +84,8 @@ class Network:
             )
         return self.unpack(point)
 
-    def solver(self, sample: Block, damping: float) -> Solve:
+    def solver(self, sample: Block, damping: float, dense: bool) -> Solve:
         """Return a function that divides by the damped Gauss-Newton matrix of some rows."""
-        dense = len(self.start) <= MAX_DENSE_PARAMETERS
         factor = self._dense_solver if dense else self._kronecker_solver
         return factor(sample, self.alpha + damping)
 
@@ -126,10 +123,11 @@ class Network:
         Z, _, weights = sample
         slopes, values, outer = self._factors(sample)
         atom_scales, atom_axes = np.linalg.eigh(slopes @ slopes.T * (outer @ outer.T))
-        value_scales, value_axes = np.linalg.eigh(values @ values.T)
+        gram = (values @ values.T).astype(np.float64)
+        padding = damping + 30 * np.finfo(Z.dtype).eps * len(gram) ** 0.5 * gram.diagonal()
+        value_axes = orthonormaliser(gram + np.diag(padding)).astype(Z.dtype)
         column_scales, column_axes = _principal_axes(Z * np.sqrt(weights / weights.sum()))
         inner_scales = np.abs(np.outer(atom_scales, column_scales)) + damping
-        outer_scales = np.abs(value_scales)[:, None] + damping
         # Directions that were left out are given the least curvature of those kept.
         rest = 1 / inner_scales[:, :1]
 
@@ -137,7 +135,7 @@ class Network:
             inner, outer = self.split(vector)
             inner = atom_axes.T @ inner
             inner = inner * rest + (inner @ column_axes * (1 / inner_scales - rest)) @ column_axes.T
-            outer = value_axes @ (value_axes.T @ outer / outer_scales)
+            outer = value_axes @ (value_axes.T @ outer)
             outer[-1] *= self.fit_intercept
             return np.concatenate([atom_axes @ inner, outer], axis=None)
 

@@ -64,7 +64,7 @@ class PenalisedPursuit(Pursuit):
     def _measure(self) -> None:
         self.means, self.gram, self.products = self.normal_equations(self.atoms)
 
-    def _solve(self) -> None:
+    def solve(self) -> None:
         """Fit the coefficients by reweighted least squares, starting from their present values."""
         for _ in range(self.n_reweightings if len(self.atoms) else 0):
             before = self.coef
@@ -77,7 +77,7 @@ class PenalisedPursuit(Pursuit):
         if len(kept) < len(self.atoms):
             self.atoms, self.coef, self.means = self.atoms[kept], self.coef[kept], self.means[kept]
             self.gram, self.products = self.gram[np.ix_(kept, kept)], self.products[kept]
-            self._solve()
+            self.solve()
 
     def prune(self) -> None:
         """Drop the small atoms whose best coefficient, given all the others, is 0."""
@@ -92,7 +92,7 @@ class PenalisedPursuit(Pursuit):
 
     def settle(self) -> None:
         """Lower the objective without adding atoms."""
-        self._solve()
+        self.solve()
 
     def finish(self) -> None:
         """Settle for the last time."""
@@ -135,11 +135,11 @@ class PenalisedPursuit(Pursuit):
         self._measure()
         self.update_residual()
 
-    def revise(self, start: Expansion, size: int) -> None:
-        self.resume(start)
-        self._solve()
-        self.prune()
-        self.shrink(size)
+    def snapshot(self) -> Expansion:
+        terms = self.atoms, self.coef, self.means, self.y_mean
+        return Expansion(
+            *terms, self.coef, np.ones_like(self.coef), None, self.alpha, self.relevance
+        )
 
     def expansion(self) -> Expansion:
         """Order the atoms by what each adds, so that the early stages are good models too."""

@@ -24,6 +24,9 @@ def stack(old: Array, new: Array) -> Array:
 class Loop(Search, ABC):
     """Takes steps on one set of rows until a size or an error is reached."""
 
+    # A fit is exact once its error has shrunk by this factor.
+    resolution = ROUNDING
+
     def __init__(
         self,
         dictionary: Dictionary,
@@ -50,7 +53,7 @@ class Loop(Search, ABC):
         """Add atoms until there are `size` or the error is `tol`, and say why that ended."""
         while True:
             error = self.error
-            if error <= ROUNDING * self.initial_error:
+            if error <= self.resolution * self.initial_error:
                 return "exact_fit"
             if error <= tol:
                 return "tol"
@@ -125,13 +128,13 @@ class Pursuit(Loop):
         y = self.target + self.y_mean
         return self.expansion().stage_errors(self.dictionary, self.X, y, self.weights)
 
+    def snapshot(self) -> Expansion:
+        """Return the model as it stands, with no effort spent on its stages."""
+        return self.expansion()
+
     @abstractmethod
     def resume(self, start: Expansion) -> None:
         """Begin from an earlier model instead of from nothing."""
-
-    @abstractmethod
-    def revise(self, start: Expansion, size: int) -> None:
-        """Begin from at most `size` of an earlier model's best atoms, refitted to these rows."""
 
     @abstractmethod
     def expansion(self) -> Expansion:
@@ -163,6 +166,10 @@ class StepwisePursuit(Pursuit):
         self.atoms = stack(self.atoms, atom[None])
         self.means = np.append(self.means, mean)
         self.errors += (self.output_errors,)
+
+    @abstractmethod
+    def revise(self, start: Expansion, size: int) -> None:
+        """Begin from at most `size` of an earlier model's best atoms, refitted to these rows."""
 
     @abstractmethod
     def add(self, atom: Array, values: Array, mean: float) -> bool:

@@ -14,8 +14,9 @@ from skgreedy.greedy.ridges import SmoothRidges
 # Below this error, relative to the spread of y, the data are clean enough to repay more work.
 CLEAN = 0.05
 # Times the error, the damping of the Gauss-Newton matrix.
-DAMPING = 0.03
-FLOOR = 1e-3
+DAMPING = 0.08
+# Past so many parameters, a Kronecker product stands in for that matrix.
+DENSE, DENSE_WHEN_CLEAN = 500, 1600
 
 
 class RefinedPursuit(PenalisedPursuit):
@@ -26,6 +27,7 @@ class RefinedPursuit(PenalisedPursuit):
     """
 
     n_reweightings = 4
+    resolution = 1e-6
 
     def __init__(self, *args: Any, alpha: float | None) -> None:
         super().__init__(*args, alpha=alpha)
@@ -49,7 +51,7 @@ class RefinedPursuit(PenalisedPursuit):
         shares = lengths(self.coef) * self.costs() / lengths(directions / self.relevance) ** 2
         use = np.sqrt(shares @ directions**2) + 1e-100
         # The floor lets a column come back.
-        self.relevance = np.sqrt(use * use.sum() / (use @ use) + FLOOR)
+        self.relevance = np.sqrt(use * use.sum() / (use @ use) + 1e-3)
 
     def _block(self, rows: Array | slice, gain: Array, dtype: type) -> Block:
         Z = standard_columns(self.X[rows], self.moments[0], gain, dtype)
@@ -66,12 +68,15 @@ class RefinedPursuit(PenalisedPursuit):
 
     def _unit_ridges(self, ridges: Array, coef: Array) -> tuple[Array, Array]:
         """Return the same network with directions of length 1, if the activation allows it."""
-        length = lengths(ridges[:, :-1])[:, None] if self.activation.degree else 1
+        if not self.activation.degree:
+            return ridges, coef
+        # A ridge that is all offset must not be made huge.
+        length = np.maximum(lengths(ridges[:, :-1]), np.abs(ridges[:, -1]) / 1e3)[:, None]
         return ridges / length, coef * length**self.activation.degree
 
     def move(self, n_rounds: int, n_steps: int, n_rows: int) -> None:
         """Refine on up to `n_rows` rows. Each round renews the penalty's bound and the factor."""
-        self._solve()
+        self.solve()
         if not len(self.atoms):
             return
         error, intercept = self.error, -self.means @ self.coef
@@ -82,18 +87,20 @@ class RefinedPursuit(PenalisedPursuit):
             centre, gain = self.moments[0], self.frame[1] * self.relevance
             ridges, coef = self._unit_ridges(from_raw(self.atoms, centre, gain), self.coef)
             start = ridges.astype(dtype), coef.astype(dtype), intercept.astype(dtype)
-            network = Network(self.activation, *start, self.alpha, self.fit_intercept)
-            solve = network.solver(self._block(self.sample(4096), gain, dtype), DAMPING * error)
+            network = Network(self.activation, *start, float(self.alpha), self.fit_intercept)
+            dense = len(network.start) <= (DENSE_WHEN_CLEAN if error < CLEAN else DENSE)
+            sample = self._block(self.sample(4096), gain, dtype)
+            solve = network.solver(sample, DAMPING * error, dense)
             moved = network.optimise(self._blocks(n_rows, gain, dtype), solve, n_steps)
             ridges, coef, intercept = (part.astype(np.float64) for part in moved)
             ridges[:, :-1] *= self.relevance
             ridges, self.coef = self._unit_ridges(ridges, coef)
             self.atoms = to_raw(ridges, *self.frame)
         self._measure()
-        self._solve()
+        self.solve()
 
     def settle(self) -> None:
-        n_steps = 60 if self.error < CLEAN else 30
+        n_steps = 60 if self.error < CLEAN else 25
         self.move(2, n_steps, n_rows=max(8192, 32 * self.atoms.size))
 
     def finish(self) -> None:
@@ -106,7 +113,7 @@ class RefinedPursuit(PenalisedPursuit):
         """Escape poor minima: take on extra atoms, then drop as many, while that pays."""
         size = len(self.atoms)
         for _ in range(4 if size else 0):
-            before, objective = self.expansion(), self.objective()
+            before, objective = self.snapshot(), self.objective()
             self.recruit(size + 1 + size // 6)
             self.settle()
             self.shrink(size)

@@ -3,7 +3,7 @@
 from typing import Any
 
 from skgreedy._saving import public
-from skgreedy._typing import Array, Seed
+from skgreedy._typing import Seed
 from skgreedy.greedy.dictionary import Dictionary
 from skgreedy.greedy.estimator import GreedyRegressor
 from skgreedy.greedy.orthogonal import OrthogonalPursuit
@@ -40,8 +40,9 @@ class OrthogonalGreedyRegressor(GreedyRegressor):
     tol : float, default=None
         Stop at this training RMS error, relative to the standard deviation of y.
     cv : int, splitter or list of (train, test) indices, default=None
-        The held-out rows for "auto". None takes as many of five shuffled folds as hold 2,000
-        rows, and an int takes that many shuffled folds. `partial_fit` does not use it.
+        The held-out rows for "auto". None takes five shuffled folds, of which it uses three
+        from 400 rows and one from 4,000. An int takes that many shuffled folds. `partial_fit`
+        does not use it.
     warm_start : bool, default=False
         Whether `fit` adds to the atoms that the model has.
     n_jobs : int, default=None
@@ -55,7 +56,7 @@ class OrthogonalGreedyRegressor(GreedyRegressor):
     n_atoms_ : int
     atoms_ : ndarray of shape (n_atoms_, n_parameters)
         For ridges and half-spaces, rows (w, b) that apply to X as it was given. For stumps,
-        (column, threshold, side); for features, (column, centre, 1 / spread).
+        (column, threshold, side); for features, (column, 1 / spread).
     atom_coef_ : ndarray of shape (n_atoms_,) or (n_atoms_, n_outputs)
     intercept_ : float or ndarray of shape (n_outputs,)
     coef_ : ndarray of shape (n_features,) or (n_outputs, n_features)
@@ -119,9 +120,9 @@ class OrthogonalGreedyRegressor(GreedyRegressor):
             OrthogonalPursuit(*problem) if alpha == 0 else PenalisedPursuit(*problem, alpha=alpha)
         )
 
-    def _keep(self, pursuit: Pursuit, scale: Array, stop_reason: str) -> None:
-        super()._keep(pursuit, scale, stop_reason)
-        self.alpha_ = self._expansion_.alpha
+    @property
+    def alpha_(self) -> float:
+        return self._expansion_.alpha
 
 
 @public

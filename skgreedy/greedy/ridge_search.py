@@ -88,7 +88,7 @@ class RidgeSearch:
         width = len(Z)
         if width == 1:
             return np.ones((1, 1), self.dtype)
-        pull = (rng.standard_normal(len(self.pull)) @ self.pull).astype(self.dtype)
+        pull = np.dot(rng.standard_normal(len(self.pull)), self.pull).astype(self.dtype)
         linear, quadratic = Z @ pull, Z**2 @ pull
         interest = linear**2 + quadratic**2 / 2 + 1e-30
         leading = np.argsort(-interest)[:count]
@@ -156,12 +156,16 @@ class RidgeSearch:
     def climb(self, ridges: Array, n_steps: int) -> tuple[Array, Array]:
         """Move each ridge uphill with a step length of its own; return them and their scores."""
         score, ascent = self._score_and_slope(ridges)
+        radius = lengths(self.Z.T).max()
         stride = np.full(len(ridges), 0.2, self.dtype)
         for _ in range(n_steps):
             size = stride * lengths(ridges[:, :-1]) / lengths(ascent)
             trial = ridges + size[:, None] * ascent
             length = lengths(trial[:, :-1])
             trial /= (length if self.activation.degree else np.maximum(length / 32, 1))[:, None]
+            # Farther out, an atom is the same polynomial on all rows, only larger.
+            reach = radius * lengths(trial[:, :-1])
+            np.clip(trial[:, -1], -reach, reach, out=trial[:, -1])
             trial_score, trial_ascent = self._score_and_slope(trial)
             better = trial_score > score
             ridges[better], ascent[better] = trial[better], trial_ascent[better]
@@ -171,6 +175,8 @@ class RidgeSearch:
 
     def run(self, count: int, quick: bool = False) -> Array:
         """Return up to `count` atoms for the raw columns, the best first."""
+        if not self.gain.any():
+            return np.eye(1, len(self.Z), len(self.gain))
         ridges, scores = self.scan_offsets(self.draw_directions(max(count, 16)))
         # A large pool is for refinement to finish, and climbing would only make it less varied.
         n_steps = 2 if quick or count > 8 else 8

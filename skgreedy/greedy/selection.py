@@ -1,6 +1,7 @@
 """Choose the number of atoms and the penalty on held-out rows, then fit on all rows."""
 
 from collections.abc import Callable, Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import cast
@@ -16,6 +17,8 @@ from skgreedy.greedy.refined import RefinedPursuit
 
 # A larger model must lower the held-out squared error by this factor.
 IMPROVEMENT = 0.995
+# A smaller one may raise it by this factor.
+SLACK = 1.01
 # Stages without improvement before growth stops.
 PATIENCE = 3
 
@@ -25,11 +28,10 @@ Begin = Callable[[Array, Array, Array], Pursuit]
 
 
 def default_splits(n_rows: int, seed: int) -> Splits:
-    """Return as many of five shuffled folds as it takes to hold out 2,000 rows."""
-    order = np.random.default_rng(seed).permutation(n_rows)
-    folds = np.array_split(order, min(5, n_rows))
-    folds = folds[: -(-2000 // len(folds[0]))]
-    return [(np.flatnonzero(~np.isin(np.arange(n_rows), fold)), np.sort(fold)) for fold in folds]
+    """Return some of five shuffled folds: the more rows there are, the fewer are needed."""
+    labels = np.random.default_rng(seed).permutation(n_rows) % 5
+    n_folds = min(n_rows, 5) if n_rows < 400 else 3 if n_rows < 4000 else 1
+    return [(np.flatnonzero(labels != k), np.flatnonzero(labels == k)) for k in range(n_folds)]
 
 
 @dataclass
@@ -58,11 +60,16 @@ def _grow(size: int, tol: float, fold: Fold) -> Fold:
     return fold
 
 
-def _repenalise(factor: float, task: tuple[Fold, Expansion]) -> Expansion:
-    pursuit = cast(PenalisedPursuit, task[0].pursuit)
-    pursuit.resume(replace(task[1], alpha=factor * task[1].alpha))
+def _vary(factor: float, share: float, task: tuple[Fold, Expansion]) -> Expansion:
+    pursuit, model = cast(PenalisedPursuit, task[0].pursuit), task[1]
+    pursuit.resume(replace(model, alpha=factor * model.alpha))
+    size = min(int(share * len(model.atoms)), pursuit.max_size)
+    if share > 1:
+        pursuit.prune()
+        pursuit.recruit(size)
+    pursuit.shrink(size)
     pursuit.settle()
-    return pursuit.expansion()
+    return pursuit.snapshot()
 
 
 class Selection:
@@ -74,7 +81,7 @@ class Selection:
         self.models = self._snapshot()
 
     def _snapshot(self) -> list[Expansion]:
-        return [fold.pursuit.expansion() for fold in self.folds]
+        return [fold.pursuit.snapshot() for fold in self.folds]
 
     def _loss(self, models: list[Expansion]) -> float:
         return sum(map(Fold.loss, self.folds, models))
@@ -118,22 +125,52 @@ class Selection:
         reason = self.folds[0].reason
         return best_size, "max_atoms" if reason == "n_atoms" else reason
 
+    def _varied(self, factor: float, share: float) -> tuple[float, list[Expansion]]:
+        """Refit `models` with another penalty or fewer atoms; return their loss and them."""
+        tasks = list(zip(self.folds, self.models, strict=True))
+        models = list(map_tasks(partial(_vary, factor, share), tasks, self.n_jobs))
+        self.tick(len(models[0].atoms))
+        return self._loss(models), models
+
     def choose_alpha(self) -> None:
-        """Walk the penalty of `models` up, or else down, while the held-out loss falls."""
+        """Walk the penalty of `models` up or down while the held-out loss falls."""
         best = self._loss(self.models)
-        for factor in (2.5, 1 / 2.5):
-            origin = self.models
-            for _ in range(8):
-                tasks = list(zip(self.folds, self.models, strict=True))
-                models = list(map_tasks(partial(_repenalise, factor), tasks, self.n_jobs))
-                self.tick(len(models[0].atoms))
-                if (loss := self._loss(models)) >= best:
-                    break
-                self.models, gain, best = models, loss / best, loss
-                if gain > IMPROVEMENT and factor < 1:
-                    break
-            if self.models is not origin:
+        trials = {factor: self._varied(factor, 1) for factor in (2.5, 1 / 2.5)}
+        factor = min(trials, key=lambda factor: trials[factor][0])
+        loss, models = trials[factor]
+        for _ in range(8):
+            if loss >= best:
                 return
+            self.models, gain, best = models, loss / best, loss
+            if gain > IMPROVEMENT and factor < 1:
+                return
+            loss, models = self._varied(factor, 1)
+
+    def resize(self) -> int:
+        """At the chosen penalty, add atoms while that pays, then drop them while it is free."""
+        best, limit = self._loss(self.models), self.folds[0].pursuit.max_size
+        widened = False
+        while 2 < len(self.models[0].atoms) < 0.85 * limit:
+            loss, models = self._varied(1, 1.5)
+            if loss > IMPROVEMENT * best:
+                break
+            self.models, best, widened = models, loss, True
+        while not widened and len(self.models[0].atoms) > 2:
+            loss, models = self._varied(1, 0.75)
+            if loss > SLACK * best:
+                break
+            self.models, best = models, min(best, loss)
+        return max(len(model.atoms) for model in self.models)
+
+    def average(self) -> Expansion:
+        """Return the mean of the first few folds' models, as one network."""
+        models = [model for model in self.models[:5] if len(model.atoms)] or self.models[:1]
+        return replace(
+            models[0],
+            atoms=np.vstack([model.atoms for model in models]),
+            coef=np.vstack([model.coef for model in models]) / len(models),
+            relevance=np.mean([np.asarray(model.relevance) for model in models], axis=0),
+        )
 
 
 def _make_folds(begin: Begin, rows: Rows, splits: Splits, rng: np.random.Generator) -> list[Fold]:
@@ -148,57 +185,91 @@ def _make_folds(begin: Begin, rows: Rows, splits: Splits, rng: np.random.Generat
     return [Fold(begin(*take(train)), take(test)) for train, test in splits]
 
 
-@one_blas_thread()
-def fit_pursuit(
-    begin: Begin,
-    rows: Rows,
-    split: Callable[[], Splits],
-    size: int | None,
-    tol: float,
-    start: Expansion | None,
-    n_jobs: int | None,
-    tick: Tick,
-) -> tuple[Pursuit, str]:
-    """Return a finished run on all rows, and why it stopped. A size of None is to be chosen."""
-    pursuit = begin(*rows)
-    penalised = pursuit if isinstance(pursuit, PenalisedPursuit) else None
-    adaptive = penalised is not None and penalised.adaptive
-    limit, reason, alpha = size or 0, "n_atoms", None
-    if (size is None or adaptive) and pursuit.error > tol:
-        selection = Selection(_make_folds(begin, rows, split(), pursuit.rng), tol, n_jobs, tick)
-        if size is None:
-            limit, reason = selection.choose_size()
-        else:
-            selection.grow_to(size)
-        if adaptive and limit and selection.folds[0].reason != "tol":
-            selection.choose_alpha()
-            # The penalty stands for a prior, so it falls as the rows grow in number.
-            share = len(selection.folds[0].pursuit.X) / len(pursuit.X)
-            alpha = float(np.median([model.alpha for model in selection.models])) * share**0.5
-        if start is None and limit and isinstance(pursuit, RefinedPursuit):
-            start = selection.models[0]
-        if reason == "tol":
-            limit = pursuit.max_size
-        del selection
-    if start is not None:
-        pursuit.resume(start)
-        if penalised is not None:
-            penalised.alpha = alpha or penalised.alpha
-            penalised._solve()
-    stopped = pursuit.grow(limit, tol, tick)
-    if penalised is not None and stopped != "exact_fit":
-        penalised.alpha = alpha or penalised.alpha
-        stopped = _finish(penalised, stopped, tol, prune=size is None or not adaptive)
-    return pursuit, reason if size is None and stopped in ("n_atoms", "penalty") else stopped
+@dataclass
+class Plan:
+    """What to fit on all rows."""
+
+    size: int
+    reason: str = "n_atoms"
+    alpha: float | None = None
+    start: Expansion | None = None
 
 
-def _finish(pursuit: PenalisedPursuit, stopped: str, tol: float, prune: bool) -> str:
-    if stopped == "tol":
+def _choose(selection: Selection, size: int | None, n_rows: int) -> Plan:
+    if size is None:
+        plan = Plan(*selection.choose_size())
+    else:
+        plan = Plan(size)
+        selection.grow_to(size)
+    first = selection.folds[0]
+    if first.reason == "tol" == plan.reason:
+        plan.size = first.pursuit.max_size
+    if not plan.size or not isinstance(first.pursuit, PenalisedPursuit):
+        return plan
+    if first.pursuit.adaptive and first.reason != "tol":
+        selection.choose_alpha()
+        # The penalty stands for a prior, so it falls as the rows grow in number.
+        alpha = np.median([model.alpha for model in selection.models])
+        plan.alpha = float(alpha * np.sqrt(len(first.pursuit.X) / n_rows))
+    if isinstance(first.pursuit, RefinedPursuit):
+        if plan.reason in ("validation", "max_atoms"):
+            plan.size = selection.resize()
+        plan.start = selection.average()
+        if plan.reason == "max_atoms" and plan.size < first.pursuit.max_size:
+            plan.reason = "validation"
+    return plan
+
+
+def _fit_penalised(
+    pursuit: PenalisedPursuit, plan: Plan, tol: float, prune: bool, tick: Tick
+) -> str:
+    if plan.start is not None:
+        pursuit.resume(plan.start)
+        pursuit.alpha = plan.alpha or pursuit.alpha
+        pursuit.solve()
+    # Merging the folds' networks, by degrees, keeps much of what averaging them gains.
+    while len(pursuit.atoms) > plan.size:
+        pursuit.shrink(max(plan.size, int(0.6 * len(pursuit.atoms))))
+        pursuit.settle()
+    stopped = pursuit.grow(plan.size, tol, tick)
+    if stopped in ("tol", "exact_fit"):
         return stopped
+    pursuit.alpha = plan.alpha or pursuit.alpha
     pursuit.finish()
     size = len(pursuit.atoms)
     if prune:
         pursuit.prune()
-    if pursuit.error <= tol:
-        return "tol"
-    return "penalty" if len(pursuit.atoms) < size else stopped
+    return "tol" if pursuit.error <= tol else "penalty" if len(pursuit.atoms) < size else stopped
+
+
+def fit_pursuit(
+    pursuit: Pursuit,
+    rows: Rows,
+    start: Expansion | None,
+    *,
+    begin: Begin,
+    split: Callable[[], Splits],
+    size: int | None,
+    tol: float,
+    n_jobs: int | None,
+    tick: Tick,
+) -> str:
+    """Finish a fresh run on the rows, and say why it stopped. A size of None is to be chosen."""
+    penalised = pursuit if isinstance(pursuit, PenalisedPursuit) else None
+    adaptive = penalised is not None and penalised.adaptive
+    plan = Plan(size or 0)
+    # The penalised rules make many small products, in NumPy and SciPy by turns.
+    with one_blas_thread() if penalised else nullcontext():
+        if (size is None or adaptive) and pursuit.error > tol:
+            folds = _make_folds(begin, rows, split(), pursuit.rng)
+            plan = _choose(Selection(folds, tol, n_jobs, tick), size, len(pursuit.X))
+            del folds
+        if start is not None and len(start.atoms):
+            plan.start, plan.size = start, max(plan.size, len(start.atoms))
+        if penalised:
+            stopped = _fit_penalised(penalised, plan, tol, size is None or not adaptive, tick)
+        else:
+            if plan.start is not None:
+                pursuit.resume(plan.start)
+            stopped = pursuit.grow(plan.size, tol, tick)
+    return plan.reason if size is None and stopped in ("n_atoms", "penalty") else stopped

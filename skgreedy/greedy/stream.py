@@ -6,7 +6,7 @@ model is the record of what those rows taught. An update fits the sample and the
 together, so the solver is the one that `fit` uses.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -17,18 +17,17 @@ from skgreedy._typing import Array
 from skgreedy.greedy.dictionary import Dictionary, column_moments
 from skgreedy.greedy.expansion import Expansion
 from skgreedy.greedy.penalised import PenalisedPursuit
-from skgreedy.greedy.pursuit import Pursuit
+from skgreedy.greedy.pursuit import Pursuit, StepwisePursuit
 from skgreedy.greedy.refined import RefinedPursuit
 from skgreedy.greedy.ridge_search import lengths
 from skgreedy.greedy.selection import Rows
 
 CHUNK_ROWS = 1024
 SAMPLE_ROWS = MAX_BUFFERED_ROWS - CHUNK_ROWS
-RHO = 0.5
-CAP = 160
-PER = 4
-STEPS = 30
-ROUNDS = 1
+# More atoms than this would have more parameters than the sample can pin down.
+MAX_STREAM_ATOMS = 224
+# After so many rows, only one chunk in four changes the atoms; the others refit coefficients.
+MATURE_ROWS = 1 << 16
 
 
 @record
@@ -111,73 +110,80 @@ class Past:
         return Past(X, y, weights, real, self.n_rows + n_new)
 
 
-def _affordable_size(pursuit: Pursuit, n_rows: int, held: int) -> int:
+def _affordable_size(pursuit: Pursuit, n_rows: int) -> int:
     """Return how many atoms so many rows can support."""
+    size = min(np.sqrt(n_rows), n_rows / 16)
     if isinstance(pursuit, PenalisedPursuit):
-        size = min(n_rows / (PER * (pursuit.n_parameters() + 2)), CAP)
-        size = min(max(size, 4), 2 * np.sqrt(n_rows))
-    else:
-        size = min(np.sqrt(n_rows), n_rows / 16, 256)
-    return max(int(np.ceil(size)), held)
+        size = min(max(n_rows / (2 * pursuit.n_parameters() + 4), 4), 2 * np.sqrt(n_rows))
+    return min(int(np.ceil(size)), MAX_STREAM_ATOMS)
 
 
 def _evident_alpha(pursuit: PenalisedPursuit, error: float, n_rows: int, size: int) -> float:
     """Return the penalty under which the present model is a typical draw from its prior.
 
-    This is MacKay's evidence rule, with a rough count of the well-determined parameters.
+    This is MacKay's evidence rule, with a rough count of the well-determined parameters. It
+    would keep a small model small, so it is capped, the more so the less noise there is.
     """
+    ceiling = pursuit.noise_level(error, n_rows) * (3 / size + error**4 / 2)
     shares = pursuit.costs() * lengths(pursuit.coef)
-    ceiling = 2 * pursuit.noise_level(error, n_rows) / size**0.5
     if not len(shares):
-        return ceiling / size**0.5
+        return ceiling
     n_active = shares.sum() ** 2 / (shares @ shares)
-    n_fitted = RHO * n_active * (pursuit.n_parameters() + 1 + pursuit.coef.shape[1])
+    n_fitted = n_active * (pursuit.n_parameters() + 1 + pursuit.coef.shape[1])
     return float(min(n_fitted * error**2 / (n_rows * shares.sum()), ceiling))
+
+
+def _error_on_new_rows(pursuit: Pursuit, n_new: int) -> float:
+    errors = (pursuit.residual[-n_new:] ** 2).mean(axis=1)
+    return min(float(np.sqrt(np.average(errors, weights=pursuit.weights[-n_new:]))), 1.0)
+
+
+def _update_penalised(
+    pursuit: PenalisedPursuit, size: int, spare: int, tol: float, n_rows: int, n_new: int
+) -> str:
+    """Take on `spare` atoms more than `size`, keep the best, and move them."""
+    error = _error_on_new_rows(pursuit, n_new)
+    if pursuit.adaptive:
+        pursuit.alpha = _evident_alpha(pursuit, error, n_rows, size)
+    # The predictions that stand for the lost rows have been shrunk by the penalty already.
+    pursuit.alpha *= len(pursuit.X) / n_rows
+    pursuit.solve()
+    reached = max(error, pursuit.error) <= tol
+    if spare:
+        if not reached:
+            pursuit.prune()
+            pursuit.recruit(size + spare)
+            pursuit.solve()
+            pursuit.shrink(size)
+        if isinstance(pursuit, RefinedPursuit):
+            pursuit.move(1, 30, len(pursuit.X))
+    return "tol" if reached else "rank" if spare and len(pursuit.atoms) < size else "n_atoms"
 
 
 @one_blas_thread()
 def update(
     pursuit: Pursuit,
-    start: Expansion,
+    rows: Rows,
+    start: Expansion | None,
+    *,
     size: int | None,
     tol: float,
     n_rows: int,
     n_new: int,
 ) -> str:
     """Carry a model on to a pursuit's rows, whose last `n_new` are new; say why growth ended."""
-    held = len(start.atoms)
-    if start.relevance is not None:
-        pursuit.relevance = start.relevance
-    limit = size or _affordable_size(pursuit, n_rows, held)
-    # At full size, make room for better atoms.
-    room = -(-limit // 16) if held >= limit else 0
-    if not isinstance(pursuit, PenalisedPursuit):
-        pursuit.revise(start, limit - room)
+    start = start or pursuit.snapshot()
+    if isinstance(pursuit, PenalisedPursuit):
+        pursuit.resume(start)
+    limit = size or max(_affordable_size(pursuit, n_rows), len(start.atoms))
+    # Even at full size, some atoms are swapped for better ones.
+    busy = n_rows < MATURE_ROWS or n_rows // CHUNK_ROWS % 4 == 0
+    spare = -(-limit // 16) if busy else 0
+    if isinstance(pursuit, PenalisedPursuit):
+        stopped = _update_penalised(pursuit, limit, spare, tol, n_rows, n_new)
+        if size is None and spare:
+            pursuit.prune()
+    elif isinstance(pursuit, StepwisePursuit):
+        pursuit.revise(start, limit - spare)
         stopped = pursuit.grow(limit, tol)
-        return "rows" if stopped == "n_atoms" and size is None else stopped
-    fresh = slice(-n_new, None)
-    misses = start.predict(pursuit.dictionary, pursuit.X[fresh]) - pursuit.y_mean
-    misses = ((misses - pursuit.target[fresh]) ** 2).mean(axis=1)
-    error = min(float(np.sqrt(np.average(misses, weights=pursuit.weights[fresh]))), 1.0)
-    if pursuit.adaptive:
-        pursuit.atoms, pursuit.coef = start.atoms, start.coef
-        start = replace(start, alpha=_evident_alpha(pursuit, error, n_rows, limit))
-    pursuit.revise(start, limit)
-    reached = tol > 0 and max(error, pursuit.error) <= tol
-    if not reached:
-        pursuit.recruit(limit + room)
-        pursuit._solve()
-        pursuit.shrink(limit)
-    if isinstance(pursuit, RefinedPursuit):
-        pursuit.move(ROUNDS, STEPS, len(pursuit.X))
-    if size is None:
-        pursuit.prune()
-    return (
-        "tol"
-        if reached
-        else "rows"
-        if size is None
-        else "n_atoms"
-        if len(pursuit.atoms) == size
-        else "rank"
-    )
+    return "rows" if size is None and stopped == "n_atoms" else stopped

@@ -1,0 +1,97 @@
+"""Learning with partial_fit."""
+
+import pickle
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.base import clone
+from sklearn.datasets import make_friedman1
+
+from skgreedy import OrthogonalGreedyRegressor, PureGreedyRegressor, RelaxedGreedyRegressor
+from skgreedy.greedy import stream
+
+RULES = [
+    OrthogonalGreedyRegressor(12, random_state=0),
+    OrthogonalGreedyRegressor(12, refine=False, alpha=0, random_state=0),
+    RelaxedGreedyRegressor(12, random_state=0),
+    PureGreedyRegressor(12, shrinkage=0.5, random_state=0),
+]
+every_rule = pytest.mark.parametrize("model", RULES, ids=["refined", "paper", "relaxed", "pure"])
+X, Y = make_friedman1(14000, 6, noise=1, random_state=0)
+X_TEST, Y_TEST = make_friedman1(2000, 6, noise=0, random_state=1)
+
+
+def error(model):
+    return np.sqrt(np.mean((model.predict(X_TEST) - Y_TEST) ** 2))
+
+
+@every_rule
+def test_cuts_pickling_and_predicting_do_not_change_the_model(model):
+    rng = np.random.default_rng(0)
+    weights = np.r_[1, rng.integers(0, 4, 7000)]
+    whole, cut = clone(model).partial_fit(X[:7001], Y[:7001], weights), clone(model)
+    for rows in np.split(np.arange(7001), [1, 2, 3, *np.sort(rng.choice(6900, 20, False) + 9)]):
+        cut.partial_fit(X[rows], Y[rows], weights[rows]).predict(X[:1])
+        cut = pickle.loads(pickle.dumps(cut))
+    assert_array_equal(cut.predict(X_TEST), whole.predict(X_TEST))
+    assert cut.n_atoms_ == 12
+    assert_allclose(list(cut.staged_predict(X_TEST))[-1], cut.predict(X_TEST))
+
+
+@every_rule
+@pytest.mark.parametrize("dictionary", ["relu", "heaviside", "sigmoid", "stump", "features"])
+def test_every_dictionary_learns_from_one_row_on(model, dictionary):
+    model = clone(model).set_params(dictionary=dictionary, n_atoms="auto")
+    y = np.c_[Y, -1e6 * Y]
+    assert_allclose(model.partial_fit(X[:1], y[:1]).predict(X[:1]), y[:1])
+    model.partial_fit(X[1:1024], y[1:1024])
+    assert model.score(X_TEST, np.c_[Y_TEST, -1e6 * Y_TEST]) > 0.7
+
+
+def test_the_stream_teaches_more_than_the_rows_that_can_be_held():
+    model = OrthogonalGreedyRegressor(30, random_state=0)
+    held_only = clone(model).fit(X[-4096:], Y[-4096:])
+    assert error(clone(model).partial_fit(X, Y)) < error(held_only)
+
+
+def test_a_sorted_stream_is_not_forgotten():
+    order = np.argsort(X[:, 0])
+    model = OrthogonalGreedyRegressor(30, random_state=0).partial_fit(X[order], Y[order])
+    assert error(model) < 0.5
+
+
+@every_rule
+def test_partial_fit_builds_on_fit(model):
+    model = clone(model).fit(X[:3000], Y[:3000])
+    before, predicted = error(model), model.predict(X_TEST)
+    narrow = np.flatnonzero(X[:, 0] < 0.1)[-100:]
+    model.partial_fit(X[narrow], Y[narrow])
+    assert not np.array_equal(model.predict(X_TEST), predicted)
+    assert error(model) < 1.2 * before
+
+
+def test_memory_is_bounded(monkeypatch):
+    monkeypatch.setattr(stream, "MATURE_ROWS", 4096)
+    model = clone(RULES[0]).partial_fit(X[: 12 * 1024 - 1], Y[: 12 * 1024 - 1])
+    saved = pickle.dumps(model)
+    assert 3000 < sum(row.tobytes() in saved for row in X) <= 4096
+    assert error(model) < 1
+
+
+@pytest.mark.parametrize(
+    "rows, y, message",
+    [
+        (np.full((2, 6), np.nan), Y[:2], "NaN"),
+        (X[:2, :5], Y[:2], "5 features"),
+        (X[:2], np.array([1, np.inf]), "infinity"),
+        (X[:2], X[:2, :2], "2 outputs"),
+        (X[:2], Y[:3], "inconsistent"),
+    ],
+)
+def test_a_bad_batch_changes_nothing(rows, y, message):
+    model = clone(RULES[3]).partial_fit(X[:63], Y[:63])
+    saved = pickle.dumps(model)
+    with pytest.raises(ValueError, match=message):
+        model.partial_fit(rows, y)
+    assert pickle.dumps(model) == saved
