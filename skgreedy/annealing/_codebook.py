@@ -135,6 +135,12 @@ class Codebook:
         bias = self.bias * float(factor)
         return replace(self, temperature=self.temperature / float(factor), bias=bias)
 
+    def warmed(self, factor: float) -> "Codebook":
+        """Multiply the temperature. In the heat, the biases count for more, as priors should."""
+        if factor < 1:
+            return self.sharpened(1 / factor)
+        return replace(self, temperature=self.temperature * float(factor))
+
     def stretch(self) -> Array | None:
         """Return the matrix, or the diagonal, whose square is the learned metric."""
         if self.log_weights is None:

@@ -97,11 +97,26 @@ def cell_members(above: Codebook, X: Array, beam: Array | None, among: Array) ->
     return members
 
 
-def _join(parts: list[Codebook]) -> Codebook:
+def rehomed(level: Codebook, winners: Array, cell_rows: list[Array]) -> Codebook:
+    """Hang each prototype under the cell that most of its rows lie in.
+
+    When every row meets a whole level, tuning may carry a prototype far from its first parent.
+    """
+    counts = np.array([np.bincount(winners[rows], minlength=len(level)) for rows in cell_rows])
+    parents, n_children = level.parents.copy(), np.diff(level.starts)
+    for child in np.argsort(-counts.max(axis=0), kind="stable"):
+        old, new = parents[child], counts[:, child].argmax()
+        if counts[new, child] > counts[old, child] and n_children[old] > 1:
+            parents[child] = new
+            n_children[[old, new]] += -1, 1
+    return replace(level, parents=parents).take(np.argsort(parents, kind="stable"))
+
+
+def _join(space: Space, parts: list[Codebook]) -> Codebook:
     def column(name: str) -> Array:
         return np.concatenate([getattr(part, name) for part in parts])
 
-    level = Codebook.of(parts[0].space, column("points"), column("masses"), 1.0, column("labels"))
+    level = Codebook.of(space, column("points"), column("masses"), 1.0, column("labels"))
     parents = np.repeat(np.arange(len(parts), dtype=np.int32), [len(part) for part in parts])
     return replace(level, parents=parents)
 
@@ -143,7 +158,7 @@ class LevelGrower:
             parts, logs = zip(
                 *progress(results, self.schedule.verbose, label, len(nodes)), strict=True
             )
-        return _join(list(parts)), list(logs)
+        return _join(self.space, list(parts)), list(logs)
 
     def class_table(self) -> Array:
         """Return the weight of each class in each cell."""

@@ -144,6 +144,8 @@ class Stream:
 
     def cool(self, distances: Array, width: int, schedule: Schedule) -> None:
         """Cool in whole steps to just below where cells of the present size would melt together."""
+        if not distances.any():
+            return
         floor = max(schedule.floor * _FIRST_CRITICAL, 1e-12)
         target = max(float(distances.mean()) / width / 2, floor)
         if self.temperature > target:

@@ -171,7 +171,7 @@ class FlatSolver:
                 self.rng,
                 self.schedule.verbose,
             )
-            training.codebook = first = training.codebook.sharpened(1 / warmth)
+            training.codebook = first = training.codebook.warmed(warmth)
             training.run(held_out)
             trial.codebook, trial.training = training.codebook, training
             trial.warmth = training.codebook.temperature / first.temperature

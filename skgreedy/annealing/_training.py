@@ -112,7 +112,7 @@ class Training:
         self.tuner.sharing *= 1 + 0.6 * crowding
         self.tuner.shrinkage = 1.5 * crowding / self.n_steps
         self._doubts = np.ones(len(rows.Z), np.float32)
-        self._queue, self._odds = np.zeros(0, int), self._doubts
+        self._queue, self._odds = np.zeros(0, int), np.ones(len(rows.Z), np.float32)
 
     def _next_batch(self) -> tuple[Array, Rows]:
         """Draw rows. Those that are surely right come up less often, and then count for more."""
@@ -139,7 +139,7 @@ class Training:
             self._advance(part)
             if held_out is not None and self.codebook.models is None and number < _ROUNDS - 2:
                 factor = best_sharpness(self.codebook, held_out)[0] / _WARMTH
-                self.codebook = self.codebook.sharpened(np.sqrt(factor))
+                self.codebook = self.codebook.warmed(factor**-0.5)
 
     def finish_on_all_rows(self) -> None:
         """Let the rows that were held out have their say, briefly."""

@@ -8,7 +8,7 @@ import numpy as np
 from skgreedy._typing import Array
 from skgreedy.annealing._batch import Log, Schedule
 from skgreedy.annealing._codebook import Codebook, Rows, route_all
-from skgreedy.annealing._growing import LevelGrower, cell_members
+from skgreedy.annealing._growing import LevelGrower, cell_members, rehomed
 from skgreedy.annealing._merging import pool
 from skgreedy.annealing._scales import WIDE, Spaces
 from skgreedy.annealing._space import Space
@@ -187,6 +187,8 @@ class TreeSolver:
             sharpness = 1.0 if held_out is None else best_sharpness(training.codebook, held_out)[0]
             training.finish_on_all_rows()
             level = training.codebook.sharpened(sharpness)
+            if depth and rows.beam is None:
+                level = rehomed(level, level.winners(rows.Z), grower.cell_rows)
         else:
             level = replace(
                 calibrated(level, rows.take(rng.permutation(train)[:2048])), nearest_only=True
