@@ -92,7 +92,9 @@ def anneal_classes(
     def errors() -> tuple[float, Array]:
         wrong = annealer.codebook().mistakes(rows)[1]
         needs = np.bincount(annealer.winners, annealer.weights * wrong, len(annealer.points))
-        return float(needs.sum()), needs + appetite * annealer.cell_weights
+        # Mistakes on rows of next to no weight do not earn a prototype.
+        error, needs = float(needs.sum()), needs * (needs > 1e-3 / len(wrong))
+        return error, needs + appetite * annealer.cell_weights
 
     log = annealer.anneal(budget, schedule, errors)
     return annealer.codebook(), log
@@ -217,9 +219,9 @@ class FlatSolver:
             # A tuned classifier that held-out rows did not have to warm is not too large.
             if classify and self.fine_tune and best[2][0].warmth < 1.5 and len(splits) == 1:
                 break
-            if (smaller := attempt(max(least, size // 4)))[0] > (1 + 5 / len(self.rows.Z)) * best[
-                0
-            ]:
+            # The smaller model stands unless the held-out rows, taken together, clearly object.
+            slack = (1 if classify else 2 * best[0] / len(splits)) / len(splits[0][1])
+            if (smaller := attempt(max(least, size // 4)))[0] > best[0] + slack:
                 if not classify and smaller[1] > least and (linear := attempt(least))[0] <= best[0]:
                     best = linear
                 break

@@ -80,7 +80,7 @@ def prepare(codebook: Codebook, sample: Rows) -> tuple[Codebook, Tuner]:
         odds = np.where(counts > 0, totals / np.maximum(counts, 1), 1)
         codebook = replace(codebook, bias=np.log(odds).astype(codebook.bias.dtype)[codebook.labels])
     else:
-        temperature = 2 * distance
+        temperature, tuner.dropout = 2 * distance, 0.1
         tuner.residual = float(np.sqrt(codebook.mistakes(sample)[1].mean()))
     return replace(codebook, temperature=temperature), tuner
 
