@@ -209,14 +209,17 @@ def ten_times_the_rows() -> None:
 
 def first_calls() -> None:
     def seconds(setup: str, timed: str, cache: str) -> float:
-        code = f"import os, time; os.environ['NUMBA_CACHE_DIR'] = {cache!r}; {setup}; start = time.perf_counter(); {timed}; print(time.perf_counter() - start)"
+        lines = [f"import os, time; os.environ['NUMBA_CACHE_DIR'] = {cache!r}", setup]
+        lines += ["start = time.perf_counter()", timed, "print(time.perf_counter() - start)"]
+        code = "; ".join(lines)
         return float(
             subprocess.run([sys.executable, "-c", code], capture_output=True, check=True).stdout
         )
 
     modules = "import sklearn.base, sklearn.frozen, sklearn.model_selection, sklearn.pipeline"
     print(f"import: {np.median([seconds(modules, 'import skgreedy', '') for _ in range(3)]):.3f} s")
-    setup = "import numpy as np, skgreedy; X = np.random.default_rng(0).random((200, 16)); y = 1 * (X[:, 0] > X[:, 1])"
+    setup = "import numpy as np, skgreedy; X = np.random.default_rng(0).random((200, 16))"
+    setup += "; y = 1 * (X[:, 0] > X[:, 1])"
     for name in sg.__all__:
         if hasattr(getattr(sg, name), "fit") and not issubclass(getattr(sg, name), Pipeline):
             with tempfile.TemporaryDirectory() as cache:

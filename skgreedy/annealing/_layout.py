@@ -15,6 +15,7 @@ from skgreedy._typing import Array
 BRANCHING = 24
 # The length of stream for which the upper levels of a tree are sized.
 _TYPICAL_STREAM = 30_000
+_EVERY_CELL = 1 << 30
 _LISTS = (list, tuple, np.ndarray)
 
 
@@ -163,6 +164,9 @@ class Layout:
             return 3
         sizes = [1, *self.sizes(_TYPICAL_STREAM, 10)]
         n_leaves = np.clip(120_000 / self.width, 100, 300)
+        # With few columns, one product with all the leaves costs less than picking some out.
+        if sizes[-1] * (self.width + 40) < 2 * n_leaves * (self.width + 120):
+            return _EVERY_CELL
         return int(np.clip(round(n_leaves * sizes[-2] / sizes[-1]), 4, 12))
 
     def stream_depth(self, n_classes: int) -> int:
