@@ -43,18 +43,24 @@ class Correlations:
 
     def of_residual(self, search: Search) -> Array:
         # Differences of Gram rows cannot resolve a residual that is tiny beside the target.
-        tiny = np.abs(search.residual).max() < 1e-5 * np.abs(search.target).max()
-        if tiny or len(search.coef) < len(search.atoms) or not len(search.atoms):
+        tiny = np.vdot(search.residual, search.residual) < 1e-10 * np.vdot(
+            search.target, search.target
+        )
+        if tiny or not search.has_coef:
             return self.products(search, search.residual)
         if self.target is None:
             self.target = self.products(search, search.target)
+        if not len(search.atoms):
+            return self.target
         used = search.atoms[:, 0].astype(int).tolist()
         if missing := sorted(set(used) - self.gram.keys()):
             self.scores[[*self.gram, *missing]] = -1
             count = min(BATCH, (1 << 21) // len(search.X))
             likely = np.argsort(-self.scores)[:count]
-            batch = np.append(missing, likely[self.scores[likely] > 0])
-            values = (search.X.take(batch, axis=1) - self.centre[batch]) * self.gain[batch]
+            batch = np.union1d(missing, likely[self.scores[likely] > 0])
+            values = search.X.take(batch, axis=1).astype(np.float64, copy=False)
+            values -= self.centre[batch]
+            values *= self.gain[batch]
             self.gram.update(zip(batch.tolist(), self.products(search, values), strict=True))
         # Atoms that were found on other rows carry another gain.
         ratio = search.atoms[:, 1] / np.where(self.gain[used] > 0, self.gain[used], np.inf)

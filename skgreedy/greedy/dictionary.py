@@ -50,6 +50,8 @@ class Search:
 
     normalize = True
     n_candidates = 1
+    # Whether the residual is `target` less the centred `atoms` times `coef`.
+    has_coef = True
 
     def __init__(self, X: Array, y: Array, weights: Array, fit_intercept: bool, seed: int) -> None:
         self.X, self.fit_intercept, self.seed = X, fit_intercept, seed

@@ -152,7 +152,7 @@ class GreedyRegressor(GreedyModel, ABC):
         scale = _spread(y, weights)
         start = self._expansion_.scaled(1 / scale) if self.__sklearn_is_fitted__() else None
         pursuit, stop_reason = units.run(job, begin, (X, y / scale, weights), start)
-        expansion, errors = pursuit.expansion(), pursuit.stage_errors()
+        expansion, errors = pursuit.result()
         # A stage adds many atoms at once, and may pass the tolerance by more than it must.
         enough = np.flatnonzero(errors.mean(axis=1) <= (self.tol or 0) ** 2)
         if stop_reason == "tol" and expansion.mixing is not None and len(enough):

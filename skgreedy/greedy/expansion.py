@@ -57,14 +57,14 @@ class Expansion:
 
     def first(self, size: int) -> "Expansion":
         """Return the stage with `size` atoms, of an expansion that has a `mixing`."""
-        matrix, steps = self._mixing_matrix()[:size, :size], self.steps[:size]
+        matrix, steps = self.mixing_matrix()[:size, :size], self.steps[:size]
         terms = {name: getattr(self, name)[:size] for name in ("atoms", "means", "steps", "decay")}
         return replace(self, **terms, coef=matrix @ steps, mixing=matrix[np.triu_indices(size)])
 
     def predict(self, dictionary: Dictionary, X: Array) -> Array:
         return combine(dictionary, X, self.atoms, self.coef) + self.intercept
 
-    def _mixing_matrix(self) -> Array:
+    def mixing_matrix(self) -> Array:
         matrix = np.zeros((len(self.atoms),) * 2)
         matrix[np.triu_indices(len(matrix))] = self.mixing
         return matrix
@@ -72,7 +72,7 @@ class Expansion:
     def stages(self, dictionary: Dictionary, X: Array) -> Iterator[Array]:
         """Yield the prediction of each stage."""
         total = np.zeros((len(X), len(self.y_mean)))
-        matrix = None if self.mixing is None else self._mixing_matrix()
+        matrix = None if self.mixing is None else self.mixing_matrix()
         for group in row_blocks(len(self.atoms), 8 * len(X), block_bytes=1 << 25):
             used = group if matrix is None else slice(group.stop)
             weights = np.eye(group.stop - group.start) if matrix is None else matrix[used, group]

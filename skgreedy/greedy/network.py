@@ -59,10 +59,10 @@ class Network:
             loss += float(np.vdot(error, pull))
             outer[:-1] += values @ pull.T
             outer[-1] += pull.sum(axis=1)
-            if len(pull) == 1:  # The product with the large array can then be left to BLAS.
+            if len(pull) == 1 and len(Z) < len(slopes):  # Scale the smaller array.
                 inner += coef * (slopes @ (Z * pull).T)
             else:
-                inner += (slopes * (coef @ pull)) @ Z.T
+                inner += (slopes * np.dot(coef, pull)) @ Z.T
         outer[-1] *= self.fit_intercept
         squares = np.einsum("ij,ij->i", ridges[:, :-1], ridges[:, :-1])[:, None]
         stiffness = self.root**2 * squares ** (self.degree - 1)

@@ -3,11 +3,14 @@
 Atoms arrive in stages of growing size, and all coefficients are solved for after each.
 """
 
+from dataclasses import replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 from scipy.linalg import cho_factor, cho_solve, solve_triangular
 
+from skgreedy._blocks import row_blocks
 from skgreedy._typing import Array
 from skgreedy.greedy.expansion import Expansion
 from skgreedy.greedy.gram import JITTER, backward_elimination, forward_selection, orthonormaliser
@@ -73,10 +76,13 @@ class PenalisedPursuit(Pursuit):
                 break
         self.update_residual()
 
+    def _take(self, kept: Array) -> None:
+        self.atoms, self.coef, self.means = self.atoms[kept], self.coef[kept], self.means[kept]
+        self.gram, self.products = self.gram[np.ix_(kept, kept)], self.products[kept]
+
     def _keep(self, kept: Array) -> None:
         if len(kept) < len(self.atoms):
-            self.atoms, self.coef, self.means = self.atoms[kept], self.coef[kept], self.means[kept]
-            self.gram, self.products = self.gram[np.ix_(kept, kept)], self.products[kept]
+            self._take(kept)
             self.solve()
 
     def prune(self) -> None:
@@ -98,6 +104,15 @@ class PenalisedPursuit(Pursuit):
         """Settle for the last time."""
         self.settle()
 
+    @cached_property
+    def _dimension(self) -> int:
+        """The most atoms that can be independent: one for each distinct row."""
+        centre, gain = self.frame
+        mix = gain * np.random.default_rng(0).standard_normal(len(gain))
+        blocks = row_blocks(len(self.X), 16 * len(gain))
+        keys = [((self.X[rows] - centre) * mix).sum(axis=1) for rows in blocks]
+        return len(np.unique(np.concatenate(keys))) - self.fit_intercept
+
     def _scouting_rows(self, size: int) -> Array | slice:
         return self.sample(max(BASIS_SIZE // (size + MAX_POOL), 4 * size))
 
@@ -109,7 +124,7 @@ class PenalisedPursuit(Pursuit):
         scout.moments, scout.relevance = self.moments, np.sqrt(self.relevance)
         if isinstance(rows, slice):
             scout.cache = self.cache
-        scout.grow(size)
+        scout.grow(min(size, self._dimension))
         if n_new := len(scout.atoms) - len(self.atoms):
             self.atoms = scout.atoms
             self._measure()
@@ -143,11 +158,19 @@ class PenalisedPursuit(Pursuit):
 
     def expansion(self) -> Expansion:
         """Order the atoms by what each adds, so that the early stages are good models too."""
-        size, system = len(self.atoms), self._system()
-        order = forward_selection(system, self.products, np.zeros(size), size)
-        order += sorted(set(range(size)) - set(order))
-        coef, mixing = self.coef[order], orthonormaliser(system[np.ix_(order, order)])
-        steps = solve_triangular(mixing, coef) if size else coef
-        stages = steps, np.ones_like(steps), mixing[np.triu_indices(size)]
-        terms = self.atoms[order], coef, self.means[order], self.y_mean
-        return Expansion(*terms, *stages, self.alpha, self.relevance)
+        size = len(self.atoms)
+        order = forward_selection(self._system(), self.products, np.zeros(size), size)
+        self._take(np.array(order + sorted(set(range(size)) - set(order)), dtype=int))
+        mixing = orthonormaliser(self._system())
+        steps = solve_triangular(mixing, self.coef) if size else self.coef
+        return replace(self.snapshot(), steps=steps, mixing=mixing[np.triu_indices(size)])
+
+    def result(self) -> tuple[Expansion, Array]:
+        """Measure each stage from the last one, which needs no pass over the rows."""
+        model = self.expansion()
+        mixing, slack = model.mixing_matrix(), self.products - self.gram @ self.coef
+        errors = np.tile(self.output_errors, (len(self.atoms), 1))
+        for output, steps in enumerate(model.steps.T):
+            missing = np.cumsum((mixing * steps)[:, :0:-1], axis=1)[:, ::-1]
+            errors[:-1, output] += (missing * (self.gram @ missing + 2 * slack[:, [output]])).sum(0)
+        return model, np.maximum(errors, 0)

@@ -42,7 +42,7 @@ class Loop(Search, ABC):
 
     @property
     def output_errors(self) -> Array:
-        return self.weights @ self.residual**2
+        return np.dot(self.weights, self.residual**2)
 
     @property
     def error(self) -> float:
@@ -121,12 +121,13 @@ class Pursuit(Loop):
             products += values.T @ (root[:, None] * self.target[rows])
         return origin + means, gram - np.outer(means, means), products
 
-    def stage_errors(self) -> Array:
-        """Return the mean squared error of each stage on each output."""
+    def result(self) -> tuple[Expansion, Array]:
+        """Return the model, and the mean squared error of each of its stages on each output."""
+        model = self.expansion()
         if len(self.errors) == len(self.atoms):
-            return np.reshape(self.errors, self.coef.shape)
+            return model, np.reshape(self.errors, self.coef.shape)
         y = self.target + self.y_mean
-        return self.expansion().stage_errors(self.dictionary, self.X, y, self.weights)
+        return model, model.stage_errors(self.dictionary, self.X, y, self.weights)
 
     def snapshot(self) -> Expansion:
         """Return the model as it stands, with no effort spent on its stages."""

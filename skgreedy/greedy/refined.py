@@ -42,8 +42,12 @@ class RefinedPursuit(PenalisedPursuit):
     def n_parameters(self) -> float:
         return max(float(self.relevance**2 @ (self.moments[1] > 0)), 1.0)
 
+    def _sample_size(self, size: int) -> int:
+        """Return how many rows it takes to find atoms, or to estimate the curvature."""
+        return max(2048 if len(self.X) <= 4096 else 4096, 8 * size)
+
     def _scouting_rows(self, size: int) -> Array | slice:
-        return self.sample(max(4096, 16 * size))
+        return self.sample(self._sample_size(size))
 
     def _learn_relevance(self) -> None:
         """Move towards the metric in which the variation norm is least."""
@@ -55,15 +59,18 @@ class RefinedPursuit(PenalisedPursuit):
 
     def _block(self, rows: Array | slice, gain: Array, dtype: type) -> Block:
         Z = standard_columns(self.X[rows], self.moments[0], gain, dtype)
-        return Z, self.target[rows].T.astype(dtype, order="C"), self.weights[rows].astype(dtype)
+        # Tinier weights would give subnormal numbers, which are very slow.
+        weights = np.maximum(self.weights[rows], 1e-18).astype(dtype)
+        return Z, self.target[rows].T.astype(dtype, order="C"), weights
 
     def _blocks(self, n_rows: int, gain: Array, dtype: type) -> list[Block]:
         """Return a sample of the rows, in blocks whose atom values fit in the cache."""
         rows = np.arange(len(self.X))[self.sample(n_rows)]
         cuts = row_blocks(len(rows), 16 * len(self.atoms) + 4 * len(gain), min_rows=256)
         blocks = [self._block(rows[cut], gain, dtype) for cut in cuts]
+        total = self.weights[rows].sum()
         for _, _, weights in blocks:
-            weights /= self.weights[rows].sum() if len(rows) < len(self.X) else 1
+            weights /= total
         return blocks
 
     def _unit_ridges(self, ridges: Array, coef: Array) -> tuple[Array, Array]:
@@ -89,7 +96,7 @@ class RefinedPursuit(PenalisedPursuit):
             start = ridges.astype(dtype), coef.astype(dtype), intercept.astype(dtype)
             network = Network(self.activation, *start, float(self.alpha), self.fit_intercept)
             dense = len(network.start) <= (DENSE_WHEN_CLEAN if error < CLEAN else DENSE)
-            sample = self._block(self.sample(4096), gain, dtype)
+            sample = self._block(self.sample(self._sample_size(len(self.atoms))), gain, dtype)
             solve = network.solver(sample, DAMPING * error, dense)
             moved = network.optimise(self._blocks(n_rows, gain, dtype), solve, n_steps)
             ridges, coef, intercept = (part.astype(np.float64) for part in moved)

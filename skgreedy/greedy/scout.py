@@ -14,7 +14,7 @@ MAX_POOL = 96
 class Scout(Loop):
     """Keeps a basis and a residual but no coefficients, which its caller will solve for."""
 
-    normalize = False
+    normalize = has_coef = False
 
     def __init__(self, *args: Any, atoms: Array) -> None:
         super().__init__(*args)

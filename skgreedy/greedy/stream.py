@@ -156,8 +156,10 @@ def _update_penalised(
             pursuit.solve()
             pursuit.shrink(size)
         if isinstance(pursuit, RefinedPursuit):
-            pursuit.move(1, 30, len(pursuit.X))
-    return "tol" if reached else "rank" if spare and len(pursuit.atoms) < size else "n_atoms"
+            pursuit.move(1, 25, len(pursuit.X))
+    if reached:
+        return "tol" if tol else "exact_fit"
+    return "rank" if spare and len(pursuit.atoms) < size else "n_atoms"
 
 
 @one_blas_thread()

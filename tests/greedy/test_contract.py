@@ -135,6 +135,12 @@ def test_stops_at_the_rank_of_the_rows(dictionary, refine):
     assert_allclose(model.predict(X[:6]), y[:6] + 0.5, atol=1e-4)
 
 
+def test_defaults_take_no_more_atoms_than_distinct_rows():
+    X, y = table(20)
+    model = OrthogonalGreedyRegressor(100, random_state=0).fit(np.tile(X, (3, 1)), np.r_[y, y, -y])
+    assert model.n_atoms_ <= 19 and model.stop_reason_ == "rank"
+
+
 @pytest.mark.parametrize("cls", CLASSES)
 @pytest.mark.parametrize("dictionary", ["relu", "heaviside", "sigmoid", "stump", "features"])
 def test_constant_data(cls, dictionary):
