@@ -137,8 +137,9 @@ def quantiser() -> None:
     def contender(model: Any, run: Run) -> None:
         with run.timing("fit"):
             model = seeded(model, run.seed).fit(X)
-        with run.timing("predict"):
-            model.predict(X_test)
+        for _ in range(5):
+            with run.timing("5 x predict"):
+                model.predict(X_test)
         run.report(inertia=model.inertia_)
 
     models = {

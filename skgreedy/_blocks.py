@@ -2,11 +2,13 @@
 
 import threading
 from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
-from functools import cache
+from functools import cache, partial
 from typing import Any, TypeVar
 
 from joblib import Parallel, delayed, effective_n_jobs
+from joblib.parallel import ThreadingBackend, get_active_backend
 from threadpoolctl import ThreadpoolController
 
 Task = TypeVar("Task")
@@ -64,5 +66,10 @@ def map_tasks(
     if len(tasks) < 2 or effective_n_jobs(n_jobs) == 1:
         yield from map(function, tasks)
         return
-    parallel = Parallel(n_jobs=n_jobs, prefer="threads", return_as="generator")
-    yield from parallel(delayed(_run_on_one_blas_thread)(function, task) for task in tasks)
+    run = partial(_run_on_one_blas_thread, function)
+    if not isinstance(get_active_backend(prefer="threads")[0], ThreadingBackend):
+        yield from Parallel(n_jobs, return_as="generator")(map(delayed(run), tasks))
+        return
+    # joblib polls its threads every 10 ms, which is longer than many calls take in all.
+    with one_blas_thread(), ThreadPoolExecutor(effective_n_jobs(n_jobs)) as threads:
+        yield from threads.map(run, tasks)

@@ -44,11 +44,11 @@ Reader = Callable[[Codebook, Array, Array | None], Array]
 def _read(reader: Reader, levels: list[Codebook], beam_width: int, X: Array) -> Array:
     """Lead rows down to the last of `levels` in cache-sized blocks, and read it."""
     last, parts = levels[-1], []
-    blocks = (
-        last.blocks(len(X))
-        if len(levels) == 1
-        else row_blocks(len(X), 16 * X.shape[1] + 1024, min_rows=256)
-    )
+    blocks = last.blocks(len(X))
+    if len(levels) > 1 and beam_width < len(levels[-2]):
+        # Enough rows that each cell's children, once loaded, serve a dozen or more.
+        enough = min(max(256, 16 * len(levels[-2]) // beam_width), 4096)
+        blocks = row_blocks(len(X), 16 * X.shape[1] + 1024, min_rows=enough)
     for rows in blocks:
         beam, embedded = descend(levels[:-1], X[rows], beam_width)
         parts.append(reader(last, embed_once(last.space, X[rows], embedded)[1], beam))

@@ -88,7 +88,11 @@ def natural_depth(n_leaves: float, least: int) -> int:
 def level_sizes(n_leaves: int, depth: int, least: int) -> list[int]:
     """Return sizes that grow by one factor, from `least` or more to `n_leaves`."""
     root = min(n_leaves, max(least, n_leaves ** (1 / depth)))
-    return [round(size) for size in np.geomspace(n_leaves, root, depth)[::-1]]
+    sizes = [round(size) for size in np.geomspace(n_leaves, root, depth)[::-1]]
+    if depth > 2 and n_leaves > 10 * sizes[-2]:
+        # With ten leaves a cell at most, a beam can be both wide and cheap.
+        return [*level_sizes(n_leaves // 10, depth - 1, least), n_leaves]
+    return sizes
 
 
 @lru_cache(256)
