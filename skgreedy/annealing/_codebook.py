@@ -15,6 +15,8 @@ from skgreedy.annealing._space import Space
 
 # The share of every posterior that is spread evenly, since an outlier may be of any class.
 DOUBT = 5e-4
+# In units of the log posterior.
+_REPEAT_PENALTY = 3.0
 _ALL = np.zeros((0, 0), np.int32)
 
 
@@ -45,10 +47,18 @@ class Scores(NamedTuple):
             values=np.ascontiguousarray(np.where(own, part.values, kernels.ABSENT))
         )
 
-    def best(self, count: int) -> Array:
-        """Return each row's `count` best prototypes, padded with -1. This spoils `values`."""
+    def best(self, count: int, classes: Array | None = None) -> Array:
+        """Return each row's `count` best prototypes, padded with -1. This spoils `values`.
+
+        Given their `classes`, each pick counts against its class, so that rivals get a place too.
+        """
+        kinds = _ALL
+        if classes is not None and count > 1:
+            kinds = np.require(
+                np.broadcast_to(self.per_candidate(classes), self.values.shape), None, "CW"
+            )
         beam = np.empty((min(count, len(self.values)), self.values.shape[1]), np.int32)
-        kernels.take_best(self.values, self.prototypes, beam)
+        kernels.take_best(self.values, self.prototypes, kinds, _REPEAT_PENALTY, beam)
         return beam
 
     def associate(self, weights: Array | None = None) -> Array:
@@ -98,6 +108,8 @@ class Codebook:
     outputs: Array | None = None
     # Whether a class has the share of its best prototype alone, so that the nearest one decides.
     nearest_only: bool = False
+    # Whether the scores are those of a fine-tuned class posterior.
+    tuned_classes: bool = False
 
     @classmethod
     def of(
@@ -259,7 +271,9 @@ def descend(
     for level in levels:
         if width < len(level):
             embedded = embed_once(level.space, X, embedded)
-            beam = level.score(embedded[1], beam).best(width)
+            beam = level.score(embedded[1], beam).best(
+                width, level.labels if level.tuned_classes else None
+            )
     return beam, embedded
 
 

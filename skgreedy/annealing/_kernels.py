@@ -248,8 +248,12 @@ def score_children(
 
 
 @kernel
-def take_best(scores: Array, index: Array, out: Array) -> None:
-    """Fill `out` with each row's best prototypes, best first, then -1. This spoils `scores`."""
+def take_best(scores: Array, index: Array, kinds: Array, penalty: float, out: Array) -> None:
+    """Fill `out` with each row's best prototypes, best first, then -1. This spoils `scores`.
+
+    If candidates have `kinds`, each pick costs the others of its kind a `penalty`.
+    """
+    picked, cost = np.empty(scores.shape[1], np.int32), np.float32(penalty)
     for rank in range(len(out)):
         winners, top = best_of(scores)
         for row in range(len(winners)):
@@ -257,6 +261,11 @@ def take_best(scores: Array, index: Array, out: Array) -> None:
             scores[k, row] = ABSENT
             prototype = index[k, row] if index.size else k
             out[rank, row] = prototype if top[row] > ABSENT / 2 else -1
+            picked[row] = kinds[k, row] if kinds.size else 0
+        for k in range(len(kinds)):
+            line, kind = scores[k], kinds[k]
+            for row in range(len(line)):
+                line[row] -= cost * (kind[row] == picked[row])
 
 
 @kernel

@@ -78,7 +78,11 @@ def prepare(codebook: Codebook, sample: Rows) -> tuple[Codebook, Tuner]:
         totals = np.bincount(sample.targets, weights, size)
         counts = np.bincount(sample.targets, minlength=size)
         odds = np.where(counts > 0, totals / np.maximum(counts, 1), 1)
-        codebook = replace(codebook, bias=np.log(odds).astype(codebook.bias.dtype)[codebook.labels])
+        codebook = replace(
+            codebook,
+            tuned_classes=True,
+            bias=np.log(odds).astype(codebook.bias.dtype)[codebook.labels],
+        )
     else:
         temperature, tuner.dropout = 2 * distance, 0.1
         tuner.residual = float(np.sqrt(codebook.mistakes(sample)[1].mean()))
@@ -102,14 +106,15 @@ class Training:
         self.codebook, self.tuner = prepare(codebook, sample)
         # Each step updates every prototype, so batches grow with them: the cost a row stays level.
         candidates = len(codebook.score(sample.Z[:64], sample.take(slice(64)).beam).values)
-        self.batch = int(_BATCH * np.clip(len(codebook) / candidates / 4, 1, 16))
-        self.batch *= 2 if codebook.points.shape[1] > 256 else 1
+        self.batch = int(_BATCH * np.clip(len(codebook) / candidates / 4, 1, 3))
+        self.batch *= (2 if codebook.points.shape[1] > 256 else 1) * (1 + len(codebook) // 20_000)
         self.n_steps = int(12 * np.sqrt(len(train)) * _BATCH / self.batch)
         self.n_steps = max(int(self.n_steps * effort), 60)
         self.batch = min(self.batch, len(train))
         # The more numbers there are to learn from each row, the more they must be tied together.
-        crowding = min((codebook.points.size / len(train) / 20) ** 2, 5.0)
-        self.tuner.sharing *= 1 + 0.6 * crowding
+        crowding = codebook.points.size / len(train) / 20
+        crowding = min(crowding**2, 2 * crowding, 20.0)
+        self.tuner.sharing *= 1 + 0.6 * min(crowding, 5)
         self.tuner.shrinkage = 1.5 * crowding / self.n_steps
         self._doubts = np.ones(len(rows.Z), np.float32)
         self._queue, self._odds = np.zeros(0, int), np.ones(len(rows.Z), np.float32)
