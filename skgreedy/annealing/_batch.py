@@ -216,7 +216,7 @@ class Annealer:
         # Nothing would happen at the temperatures above the next critical one.
         next_critical = float(self.critical[wanted].max())
         colder = min(self.temperature * schedule.cooling, next_critical * schedule.cooling**0.5)
-        if colder < schedule.floor * self.first_critical:
+        if colder < max(schedule.floor * self.first_critical, 1e-20):
             return "min_temperature"
         self.temperature = colder
         cells = np.flatnonzero(wanted & (self.critical > colder))

@@ -33,7 +33,7 @@ class ODAClassifier(PrototypeClassifier, FlatPredictor):
         How a row is compared with a prototype.
     cooling : float, default=0.8
         The factor by which the temperature falls at each step.
-    min_temperature : float, default=1e-9
+    min_temperature : float, default=0.0
         The lowest temperature, relative to the first critical one.
     half_life : float, optional
         In `partial_fit`, the number of rows after which a row counts half. None never forgets.
@@ -86,7 +86,7 @@ class ODAClassifier(PrototypeClassifier, FlatPredictor):
         class_weight: Any = None,
         divergence: str | Divergence = "squared_euclidean",
         cooling: float = 0.8,
-        min_temperature: float = 1e-9,
+        min_temperature: float = 0.0,
         half_life: float | None = None,
         keep_stages: bool = False,
         cv: Any = None,

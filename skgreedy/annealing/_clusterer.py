@@ -33,7 +33,7 @@ class ODAClusterer(PrototypeClusterer):
         How a row is compared with a prototype.
     cooling : float, default=0.8
         The factor by which the temperature falls at each step.
-    min_temperature : float, default=1e-9
+    min_temperature : float, default=0.0
         The lowest temperature, relative to the first critical one.
     half_life : float, optional
         In `partial_fit`, the number of rows after which a row counts half. None never forgets.
@@ -80,7 +80,7 @@ class ODAClusterer(PrototypeClusterer):
         *,
         divergence: str | Divergence = "squared_euclidean",
         cooling: float = 0.8,
-        min_temperature: float = 1e-9,
+        min_temperature: float = 0.0,
         half_life: float | None = None,
         keep_stages: bool = False,
         warm_start: bool = False,
@@ -105,7 +105,8 @@ class ODAClusterer(PrototypeClusterer):
     def _grow(
         self, X: Array, weights: Array, spaces: Spaces, levels: list[Codebook], seed: int
     ) -> tuple[list[Codebook], list[Log]]:
-        space, start = (levels[0].space, levels[0].points) if levels else (spaces.at(0), None)
+        space = spaces.at(0)
+        start = space.locate(self._in_columns_of_X(levels[0])) if levels else None
         size = None if isinstance(self.n_clusters, str) else int(self.n_clusters)
         schedule, rng = self._schedule(), np.random.default_rng(seed)
         cells, log = find_clusters(space, space.embed(X), weights, size, schedule, rng, start)

@@ -124,6 +124,10 @@ def _beats_one_gaussian(
     return bool(expected > left * np.exp(0.01 + 6 / np.sqrt(count * dimensions)))
 
 
+def likeliest_temperature(distortion: float, width: int) -> float:
+    return max(2 * float(distortion) / width, 1e-9)
+
+
 def with_density(codebook: Codebook, Z: Array, weights: Array) -> Codebook:
     """Set the temperature to the most likely one for a mixture with these prototypes and masses."""
     distances = np.maximum(
@@ -134,7 +138,7 @@ def with_density(codebook: Codebook, Z: Array, weights: Array) -> Codebook:
     log_masses = np.log(codebook.masses + 1e-300)[:, None].astype(Z.dtype)
     distortion = float(nearest @ weights)
     for _ in range(4):
-        temperature = max(2 * distortion / width, 1e-9)
+        temperature = likeliest_temperature(distortion, width)
         shares = Scores(log_masses - (distances - nearest) / temperature).associate()
         distortion = float(np.einsum("kb,kb->b", shares, distances) @ weights)
-    return replace(codebook, temperature=max(2 * distortion / width, 1e-9))
+    return replace(codebook, temperature=likeliest_temperature(distortion, width))

@@ -55,7 +55,7 @@ class Scores(NamedTuple):
         kinds = _ALL
         if classes is not None and count > 1:
             kinds = np.require(
-                np.broadcast_to(self.per_candidate(classes), self.values.shape), None, "CW"
+                np.broadcast_to(self.per_candidate(classes), self.values.shape), None, ["C", "W"]
             )
         beam = np.empty((min(count, len(self.values)), self.values.shape[1]), np.int32)
         kernels.take_best(self.values, self.prototypes, kinds, _REPEAT_PENALTY, beam)

@@ -160,10 +160,13 @@ class AnnealingModel(Model, ABC):
                     self._stream_.rehearse(self.__dict__.pop("_summary_"), self.half_life)
             else:
                 self._history_, self._stages_ = [], []
-        stream, settings = self._stream_, None
+        stream = self._stream_ = self._stream_.branch()
+        settings = None
         chunks = stream.chunker.feed(*arrays)
         for chunk in progress(chunks, self.verbose and len(arrays[0]) > 4096, "streaming"):
-            settings = settings or self._settings()
+            if settings is None:
+                settings = self._settings()
+                settings.layout.check_fits(stream.levels)
             stream.update(*chunk, settings)
             if stream.doubled:
                 self._note_progress(settings)

@@ -14,7 +14,7 @@ from skgreedy.annealing._layout import Layout
 from skgreedy.annealing._online_supervised import SupervisedStream
 from skgreedy.annealing._scales import choose_space
 from skgreedy.annealing._summary import summarise
-from skgreedy.annealing._supervised import FlatSolver, output_scales
+from skgreedy.annealing._supervised import FlatSolver, output_scales, standardised
 
 
 class FlatPredictor(AnnealingModel):
@@ -37,9 +37,15 @@ class FlatPredictor(AnnealingModel):
         splits = held_out_splits(self.cv, X, y, groups, weights, rng)
         weights, X, y = self._weighted(weights, X, y)
         outputs, least, start = None, 1, levels[0] if levels else None
+        if (
+            start is not None
+            and not isinstance(self.max_prototypes, str)
+            and len(start) > self.max_prototypes
+        ):
+            start = None
         if y.ndim == 2:
             outputs = output_scales(y, weights)
-            targets = (y - outputs[0]) / outputs[1]
+            targets = standardised(y, outputs)
         else:
             targets, least = y, len(np.unique(y))
         if start is None:

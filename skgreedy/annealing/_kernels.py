@@ -30,14 +30,13 @@ def _exp(x: float) -> np.float32:
 
 
 @kernel
-def embed_rows(
-    X: Array, first: int, centre: Array, factor: Array, limit: float, out: Array
-) -> None:
+def embed_rows(X: Array, first: int, frame: Array, out: Array) -> None:
+    centre, factor, low, high = frame[0], frame[1], frame[2], frame[3]
     width = len(centre)
     for row in range(len(X)):
         source, target = X[row, first:], out[row]
         for j in range(width):
-            target[j] = min(max((source[j] - centre[j]) * factor[j], -limit), limit)
+            target[j] = min(max((source[j] - centre[j]) * factor[j], low[j]), high[j])
         target[width] = 1
 
 

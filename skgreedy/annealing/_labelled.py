@@ -32,8 +32,10 @@ def held_out_splits(
     strata = y[kept] if y.ndim == 1 else np.zeros(kept.sum(), int)
     if cv is None and groups is None:
         return usable_splits(default_splits(strata, rng), strata)
-    if groups is not None and (cv is None or isinstance(cv, int)):
-        cv = GroupKFold(min(cv or 5, len(np.unique(groups))))
+    if groups is not None and (cv is None or isinstance(cv, int | np.integer)):
+        if (n_groups := len(np.unique(groups))) < 2:
+            raise ValueError("groups has one value, so no group can be held out. Leave it out.")
+        cv = GroupKFold(min(cv or 5, n_groups))
     place = np.cumsum(kept) - 1
     splits = check_cv(cv, y, classifier=y.ndim == 1).split(X, y, groups)
     rows = [(np.arange(len(X))[train], np.arange(len(X))[held]) for train, held in splits]
@@ -79,6 +81,15 @@ class PrototypeClassifier(ClassifierMixin, AnnealingModel):
             weights * (totals.sum() / np.count_nonzero(totals) / np.maximum(totals, 1e-300))[codes]
         )
 
+    def _check_class_weight(self, labels: Array) -> None:
+        """Refuse keys that look misspelt: they name no class, while some class has no key."""
+        if isinstance(self.class_weight, dict):
+            classes, keys = set(np.unique(labels).tolist()), set(self.class_weight)
+            if keys - classes and classes - keys:
+                raise ValueError(
+                    f"class_weight names {keys - classes}, but the classes are {classes}."
+                )
+
     def _begin_fit(
         self, X: Data, y: Data, sample_weight: Data
     ) -> tuple[Array, Array, Array, list[Codebook]]:
@@ -90,12 +101,7 @@ class PrototypeClassifier(ClassifierMixin, AnnealingModel):
             raise ValueError(
                 "warm_start needs the classes of the first fit. Use partial_fit to add one."
             )
-        if isinstance(self.class_weight, dict):
-            unknown = set(self.class_weight) - set(y if len(y) < 100 else np.unique(y))
-            if unknown and set(classes) - set(self.class_weight):
-                raise ValueError(
-                    f"class_weight names {unknown}, which is not among the classes {classes}."
-                )
+        self._check_class_weight(y)
         self.classes_ = classes
         codes = np.searchsorted(classes, y).clip(max=len(classes) - 1).astype(np.int32)
         return X, codes, check_weights(self._weigh_classes(weights, codes), len(X)), levels
@@ -133,6 +139,8 @@ class PrototypeClassifier(ClassifierMixin, AnnealingModel):
             self.classes_ = unique_labels(*offered)
         elif not all(_all_among(labels, known) for labels in offered):
             self.classes_ = unique_labels(known, *offered)
+        if classes is not None:
+            self._check_class_weight(self.classes_)
         codes: Array = np.searchsorted(self.classes_, np.asarray(y)).astype(np.int32)
         if self.class_weight is not None:
             weights, X, codes = self._weighted(self._weigh_classes(weights, codes), X, codes)
@@ -151,6 +159,7 @@ class PrototypeClassifier(ClassifierMixin, AnnealingModel):
 
     def _relabel(self, new_codes: Array) -> None:
         if "_stream_" in self.__dict__:
+            self._stream_ = self._stream_.branch()
             self._stream_.relabel(new_codes)
         if summary := self.__dict__.get("_summary_"):
             self._summary_ = replace(summary, targets=new_codes[summary.targets])

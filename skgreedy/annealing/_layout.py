@@ -148,6 +148,15 @@ class Layout:
     def columns_at(self, depth: int) -> Array | None:
         return None if self.columns is None else self.columns[depth]
 
+    def check_fits(self, levels: Sequence[Any]) -> None:
+        """Refuse to build on levels that these parameters could not have made."""
+        if len(levels) > (self.depth or self.max_depth):
+            raise ValueError(f"The tree already has {len(levels)} levels. Fit it afresh for fewer.")
+        for depth, level in enumerate(levels):
+            columns = np.arange(self.width) if self.columns is None else self.columns[depth]
+            if not np.array_equal(level.space.columns, columns):
+                raise ValueError(f"resolutions has changed at level {depth}. Fit the tree afresh.")
+
     def sizes(self, n_rows: float, n_classes: int) -> list[int]:
         """Return the budget of each level."""
         if self.by_level:
@@ -174,6 +183,9 @@ class Layout:
         return int(np.clip(round(n_leaves * sizes[-2] / sizes[-1]), 4, 12))
 
     def stream_depth(self, n_classes: int) -> int:
+        if self.counts_leaves and isinstance(self.budget, str):
+            # Choosing K takes the fine cells that only a flat stream keeps.
+            return 1
         return self.depth or len(self.sizes(_TYPICAL_STREAM, n_classes))
 
     def stream_budget(self, depth: int, n_rows: int, n_classes: int) -> int:

@@ -1,6 +1,8 @@
 """The online recursion, and the state that every kind of stream keeps."""
 
+from copy import copy
 from dataclasses import dataclass, field, replace
+from typing import Self
 
 import numpy as np
 
@@ -53,7 +55,13 @@ def absorb(codebook: Codebook, shares: Scores, Z: Array, memory: float = 1.0) ->
 
 
 def with_births(
-    codebook: Codebook, like: Array, points: Array, labels: Array, parents: Array, masses: Array
+    codebook: Codebook,
+    like: Array,
+    points: Array,
+    labels: Array,
+    parents: Array,
+    masses: Array,
+    handicaps: Array | float = 0.0,
 ) -> tuple[Codebook, Array]:
     """Add prototypes, copying all else from those at `like`. Also return where each came from."""
     size = len(codebook)
@@ -62,6 +70,7 @@ def with_births(
     grown, new = codebook.take(origins), np.argsort(order)[size:]
     grown.points[new], grown.labels[new], grown.parents[new] = points, labels, parents
     grown.masses[new], grown.errors[new] = masses, 0
+    grown.bias[new] -= handicaps
     return grown, origins
 
 
@@ -111,9 +120,10 @@ class Stream:
 
     seed: int
     levels: list[Codebook] = field(default_factory=list)
-    # Rows that `fit` saw before the stream began, and their mean weight.
+    # Rows that `fit` saw before the stream began.
     n_before: int = 0
     weight_unit: float = 0.0
+    weight_total: float = 0.0
     chunker: Chunker = field(default_factory=lambda: Chunker(PERIOD))
     reservoir: Reservoir = field(default_factory=Reservoir)
     level_began: int = 0
@@ -133,14 +143,38 @@ class Stream:
     def resume(self, levels: list[Codebook], n_rows: int, weight_unit: float) -> None:
         """Build on a model that `fit` made."""
         self.levels, self.n_before, self.weight_unit = list(levels), n_rows, weight_unit
+        self.weight_total = n_rows * weight_unit
 
     def generator(self) -> np.random.Generator:
         return np.random.default_rng((self.seed, self.chunker.n_released))
 
+    def branch(self) -> Self:
+        """Return a copy to learn on, so that an interrupted call leaves this one usable.
+
+        The two share the large arrays, whose rows and moments suit either.
+        """
+        other = copy(self)
+        other.levels = list(self.levels)
+        other.chunker = replace(self.chunker, waiting=list(self.chunker.waiting))
+        other.reservoir = replace(self.reservoir, columns=list(self.reservoir.columns))
+        return other
+
     def relative(self, weights: Array) -> Array:
-        """Return weights in units of the first ones, so that their scale does not matter."""
-        self.weight_unit = self.weight_unit or float(weights.mean())
+        """Return weights in units of about their mean so far, so that their scale is moot."""
+        self.weight_total += float(weights.sum())
+        mean = self.weight_total / self.n_seen
+        if not self.weight_unit / 2 < mean < 2 * self.weight_unit:
+            self._reweigh(self.weight_unit / mean)
+            self.weight_unit = mean
         return weights / self.weight_unit
+
+    def _reweigh(self, factor: float) -> None:
+        self.levels = [
+            replace(level, masses=level.masses * factor, errors=level.errors * factor)
+            for level in self.levels
+        ]
+        if self.reservoir.columns:
+            self.reservoir.columns[-1] = self.reservoir.columns[-1] * factor
 
     def cool(self, distances: Array, width: int, schedule: Schedule) -> None:
         """Cool in whole steps to just below where cells of the present size would melt together."""
@@ -161,7 +195,11 @@ class Stream:
     def ready_to_deepen(self, layout: Layout, n_classes: int) -> bool:
         """Return whether the last level has seen enough rows to be frozen."""
         depth = len(self.levels)
-        if self.n_before or depth >= layout.stream_depth(n_classes) or len(self.levels[-1]) < 2:
+        if (
+            self.n_seen < 4 * self.n_before
+            or depth >= layout.stream_depth(n_classes)
+            or len(self.levels[-1]) < 2
+        ):
             return False
         budget = layout.stream_budget(depth - 1, self.n_seen, n_classes)
         return self.n_seen - self.level_began >= max(1024, 24 * budget)

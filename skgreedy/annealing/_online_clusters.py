@@ -7,7 +7,7 @@ from scipy.optimize import linear_sum_assignment
 
 from skgreedy._saving import record
 from skgreedy._typing import Array
-from skgreedy.annealing._clustering import MOST_AUTO_CLUSTERS, choose_size
+from skgreedy.annealing._clustering import MOST_AUTO_CLUSTERS, choose_size, likeliest_temperature
 from skgreedy.annealing._codebook import Codebook, route_all
 from skgreedy.annealing._merging import heirs, merge_path, merged, pool
 from skgreedy.annealing._online import PERIOD, Settings, Stream, absorb, first_children, with_births
@@ -29,25 +29,31 @@ class ClusterStream(Stream):
         super().resume(levels, n_rows, weight_unit)
         self.clusters = levels[0] if len(levels) == 1 else None
 
+    def _reweigh(self, factor: float) -> None:
+        super()._reweigh(factor)
+        self.price *= factor
+
     def update(self, X: Array, weights: Array, settings: Settings) -> None:
         rng, weights, layout = self.generator(), self.relative(weights), settings.layout
         depth = len(self.levels) if self.n_before else layout.stream_depth(2)
         flat = depth == 1
-        if len(self.levels) < depth or self.n_seen <= PERIOD:
+        # Rows that are all alike give no scale, so wait for some that differ.
+        young = not self.n_before and (self.n_seen <= PERIOD or not self.levels[-1].points.any())
+        if len(self.levels) < depth or young:
             self.reservoir.add((X, weights), settings.half_life, rng)
-        if self.n_seen <= PERIOD and not self.n_before:
+        if young:
             self._recentre(settings, rng)
-        elif self.ready_to_deepen(layout, 2):
+        elif len(self.levels) < depth and self.ready_to_deepen(layout, 2):
             self._deepen(settings, rng)
-        if self.n_seen >= PERIOD and len(self.levels) >= depth:
+        if not young and len(self.levels) >= depth:
             self.reservoir.columns = []
         size = (
             None
             if isinstance(layout.budget, str)
             else layout.stream_budget(len(self.levels) - 1, 0, 2)
         )
-        if self.n_before and size is None:
-            size = len(self.clusters or self.levels[-1])
+        if not flat and size is None:
+            size = len(self.levels[-1])
         if flat:
             budget = (
                 max(128, min(6 * size, 2 * size + 400_000 // X.shape[1], size + 2048))
@@ -58,7 +64,7 @@ class ClusterStream(Stream):
             budget = size or layout.stream_budget(len(self.levels) - 1, self.n_seen, 2)
         changed = self._learn(X, weights, budget, settings, rng)
         if flat:
-            self._publish(size, changed or self.doubled, rng)
+            self._publish(size, changed or self.doubled, settings, rng)
         self.stop_reason = (
             "n_clusters" if len(self.published(settings)[-1]) == size else "end_of_data"
         )
@@ -70,8 +76,8 @@ class ClusterStream(Stream):
             else self.levels[-1]
         )
         distortion = last.errors.sum() / max(last.masses.sum(), 1e-300)
-        temperature = max(2 * distortion / last.points.shape[1], 1e-9)
-        return [*self.levels[:-1], replace(last, temperature=float(temperature))]
+        temperature = likeliest_temperature(distortion, last.points.shape[1])
+        return [*self.levels[:-1], replace(last, temperature=temperature)]
 
     def _space(self, depth: int, settings: Settings, rng: np.random.Generator) -> Space:
         X, weights = self.reservoir.columns
@@ -182,7 +188,9 @@ class ClusterStream(Stream):
             labels=_consecutive(labels),
         )
 
-    def _publish(self, size: int | None, afresh: bool, rng: np.random.Generator) -> None:
+    def _publish(
+        self, size: int | None, afresh: bool, settings: Settings, rng: np.random.Generator
+    ) -> None:
         """Group the fine cells into clusters, each labelled as the one that it continues."""
         fine, old = self.levels[0], self.clusters
         Z, weights = (
@@ -193,10 +201,10 @@ class ClusterStream(Stream):
         if old is not None:
             options.append(Partition(fine.space, Z, weights, old.points))
             options[0].step()
-        if old is None or afresh or len(options[0].points) < len(old):
+        if old is None or afresh or len(options[0].points) != (size or len(old)):
             cells = Partition(fine.space, Z, weights, fine.points)
             if size is None:
-                n_rows = min(self.n_seen, fine.masses.sum())
+                n_rows = min(self.n_seen, 4 * (settings.half_life or np.inf))
                 most = min(MOST_AUTO_CLUSTERS // 2, int(np.sqrt(n_rows)) + 1)
                 size = (
                     choose_size(cells, most, n_rows, float(fine.errors.sum()), rng)

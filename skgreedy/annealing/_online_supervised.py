@@ -1,10 +1,12 @@
 """Learn a classifier, a regressor or a classifier tree from a stream."""
 
 from dataclasses import dataclass, field, replace
+from typing import Self
 
 import numpy as np
 
 from skgreedy._saving import record
+from skgreedy._stream import MAX_BUFFERED_ROWS
 from skgreedy._typing import Array
 from skgreedy.annealing._codebook import Codebook, Rows, Scores, route_all
 from skgreedy.annealing._online import (
@@ -20,8 +22,8 @@ from skgreedy.annealing._partition import draw_by_need
 from skgreedy.annealing._scales import WIDE, choose_space
 from skgreedy.annealing._space import Space
 from skgreedy.annealing._summary import Summary
-from skgreedy.annealing._supervised import linear_fit, output_scales, with_models
-from skgreedy.annealing._training import best_sharpness, calibrated, prepare
+from skgreedy.annealing._supervised import linear_fit, output_scales, standardised, with_models
+from skgreedy.annealing._training import best_sharpness, calibrated, prepare, typical_distance
 from skgreedy.annealing._tuning import Tuner, with_metric
 
 
@@ -32,9 +34,11 @@ class SupervisedStream(Stream):
 
     tuner: Tuner | None = None
     # The latest error on each row of the reservoir.
-    doubts: Array = field(default_factory=lambda: np.ones(4096, np.float32))
+    doubts: Array = field(default_factory=lambda: np.ones(MAX_BUFFERED_ROWS, np.float32))
     # What the rows looked like when the columns were last scaled.
     scaled_for: tuple[int, int] = (0, 0)
+    # When to scale them again, once what has newly come has settled in.
+    second_look: int = 0
 
     def rehearse(self, summary: Summary, half_life: float | None) -> None:
         """Remember stand-ins for the rows that `fit` saw."""
@@ -47,12 +51,18 @@ class SupervisedStream(Stream):
         self.levels = [level.relabelled(new_codes) for level in self.levels]
         self.chunker.waiting = [(X, new_codes[y], w) for X, y, w in self.chunker.waiting]
         if self.reservoir.columns:
-            self.reservoir.columns[1] = new_codes[self.reservoir.columns[1]]
+            X, y, weights = self.reservoir.columns
+            self.reservoir.columns = [X.copy(), new_codes[y], weights.copy()]
+
+    def branch(self) -> Self:
+        other = super().branch()
+        other.tuner = self.tuner and replace(self.tuner, moments=dict(self.tuner.moments))
+        return other
 
     def _rows(self, X: Array, y: Array, weights: Array, settings: Settings) -> Rows:
         level = self.levels[-1]
         if level.outputs is not None:
-            y = (y - level.outputs[0]) / level.outputs[1]
+            y = standardised(y, level.outputs)
         beam = route_all(self.levels[:-1], X, settings.layout.beam_width)
         return Rows(level.space.embed(X), y, weights, beam)
 
@@ -63,8 +73,15 @@ class SupervisedStream(Stream):
     def update(self, X: Array, y: Array, weights: Array, settings: Settings) -> None:
         rng, weights = self.generator(), self.relative(weights)
         self.doubts[self.reservoir.add((X, y, weights), settings.half_life, rng)] = 1
-        if self.doubled and not self.n_before and self._needs_new_scales():
+        if not settings.fine_tune:
+            self.tuner = None
+        if len(self.levels) < 2 and self._scales_are_due():
             self._rescale(settings, rng)
+        elif len(self.levels) < 2 and self._has_drifted(settings):
+            self._rescale(settings, rng)
+            if settings.half_life is not None:
+                wait = PERIOD * int(1 + 6 * settings.half_life / PERIOD)
+                self.second_look = self.chunker.n_released + wait
         elif self.tuner is None and settings.fine_tune:
             self._prepare(settings, resumed=True)
         n_classes = 1 if y.ndim == 2 else len(np.unique(self.levels[-1].labels))
@@ -82,25 +99,52 @@ class SupervisedStream(Stream):
             if y.ndim == 1:
                 self.levels[-1] = self._curbed(self.levels[-1], rows, lopsided > 0.5, settings)
 
-    def _needs_new_scales(self) -> bool:
-        """Scales are chosen a few times early on, and later if the stream shows something new."""
-        X, y, _ = self.reservoir.columns
-        if len(self.levels) > 1:
+    def _scales_are_due(self) -> bool:
+        """Scales are chosen a few times early on, and later if classes or columns come alive."""
+        (X, y, _), count = self.reservoir.columns, self.chunker.n_released
+        if count != self.second_look and (count < 4 * self.n_before or self.n_before > PERIOD):
+            return False
+        planned = count in (1, 2, 8, 64, 256, 1024, self.second_look)
+        if not planned and (count <= 1024 or count % (2 * PERIOD)):
+            return False
+        n_classes = np.count_nonzero(np.bincount(y)) if y.ndim == 1 else 1
+        if not (planned or self.doubled or n_classes >= 2 * self.scaled_for[0]):
             return False
         varying = int(np.count_nonzero(np.ptp(X, axis=0))) if X.shape[1] <= WIDE else 0
-        looks = (len(np.unique(y)) if y.ndim == 1 else 0, varying)
-        if self.n_seen not in (1, 2, 8, 64, 256, 1024) and (
-            looks <= self.scaled_for or self.n_seen < 1024
-        ):
-            return False
-        self.scaled_for = looks
+        if not planned:
+            if (n_classes, varying) <= self.scaled_for:
+                return False
+            self.second_look = count + 1024
+        self.scaled_for = (int(n_classes), varying)
         return True
+
+    def _has_drifted(self, settings: Settings) -> bool:
+        """Return whether the remembered rows have left the range that the coordinates suit."""
+        count, level = self.chunker.n_released, self.levels[0]
+        if count % (2 * PERIOD):
+            return False
+        z, y, _, _ = sample = self._recall(slice(0, None, 1 + len(self.reservoir) // 64), settings)
+        # When the coordinates were chosen, rows and outputs had a size and a spread of about 1.
+        sizes = [float(np.median(level.space.from_centre(z[:, :-1]))) / 2]
+        spreads = [float(z.var(axis=0).sum()) * 10]
+        if y.ndim == 2:
+            sizes.append(float(np.median(y * y, axis=0).max()))
+            spreads += [float(y.var(axis=0).mean())]
+        fenced = 0.0
+        if (fences := level.space.fences) is not None:
+            X = self.reservoir.columns[0][::64, level.space.columns]
+            fenced = float(((fences[0] > X) | (fences[1] < X)).mean(axis=0).max())
+        # Stand-ins for the rows of `fit` are less spread than those were.
+        real = count > min(2 * self.n_before, 4 * (settings.half_life or np.inf))
+        if self.tuner is not None:
+            # Steps that were sized for far larger cells would scatter the present ones.
+            spreads += [typical_distance(level, sample) / len(z[0]) / self.tuner.radius**2 / 4]
+        return max(sizes) > 3 or fenced > 0.2 or (real and any(0 < v < 0.01 for v in spreads))
 
     def _new_space(self, depth: int, settings: Settings, rng: np.random.Generator) -> Space:
         X, y, weights = self.reservoir.columns
         if y.ndim == 2:
-            centre, unit = output_scales(y, weights)
-            y = (y - centre) / unit
+            y = standardised(y, output_scales(y, weights))
         targets, columns = y if settings.rescale else None, settings.layout.columns_at(depth)
         return choose_space(settings.divergence, X, targets, weights, columns, rng, 768)
 
@@ -113,6 +157,8 @@ class SupervisedStream(Stream):
             level = replace(
                 Codebook.of(space, points, old.masses, 1.0, old.labels), errors=old.errors
             )
+            if settings.half_life is not None:
+                level = _recalled(level, space.embed(X), y, rng)
         else:
             label = y[:1] if y.ndim == 1 else None
             level = Codebook.of(space, space.embed(X[:1])[:, :-1], np.zeros(1), 1.0, label)
@@ -235,7 +281,8 @@ class SupervisedStream(Stream):
             found = level.labels[cells] == rows.targets
         distances = level.space.to_own(rows.Z, level.points, cells)
         self.cool(distances, level.points.shape[1], settings.schedule)
-        weights, lopsided = (rows.weights * found).astype(rows.Z.dtype), 0.0
+        weights = (rows.weights * found).astype(rows.Z.dtype)
+        lopsided = _lopsidedness(level, rows) if classify else 0.0
         if self.tuner is None:
             shares, errors = scores.of_class(level.labels, rows.targets), wrong
             np.multiply(
@@ -245,7 +292,6 @@ class SupervisedStream(Stream):
         else:
             # Tuning moves the borders, so a row goes wholly to its winner, as at temperature 0.
             shares = Scores(weights[None], cells[None])
-            lopsided = _lopsidedness(level, rows) if classify else 0.0
             pace = self._pace(settings) * (1 - lopsided)
             level, errors = self.tuner.step(level, rows, pace, rng, scores)
         fade, mistakes = settings.fade(len(rows.Z)), wrong if classify else errors
@@ -287,12 +333,20 @@ class SupervisedStream(Stream):
                 level.points[cells] - born.Z[:, :-1]
             )
             labels = born.targets if born.targets.ndim == 1 else level.labels[cells]
+            parents, handicaps = self._parents(born, cells), np.zeros(len(cells))
+            if self.n_before and level.tuned_classes:
+                # Long-tuned prototypes stand back from the rows. Let a newcomer just win its own.
+                lines = level.space.affine(points, level.metric, 1 / level.temperature)
+                lead = np.einsum("ij,ij->i", lines, born.Z) + level.bias[cells]
+                lead -= level.score(born.Z, born.beam).values.max(axis=0)
+                handicaps = np.maximum(lead - 1, 0)
             self._resize(
-                *with_births(
-                    level, cells, points, labels, self._parents(born, cells), 2 * born.weights
-                )
+                *with_births(level, cells, points, labels, parents, 2 * born.weights, handicaps)
             )
-        if (excess := len(self.levels[-1]) - max(budget, len(level) if self.n_before else 0)) > 0:
+        # `fit` may have sized "auto", or shared out a tree's total, otherwise than a stream does.
+        if self.n_before and (isinstance(layout.budget, str) or len(self.levels) > 1):
+            budget = max(budget, len(level))
+        if (excess := len(self.levels[-1]) - budget) > 0:
             self._prune(excess)
 
     def _prune(self, count: int) -> None:
@@ -363,9 +417,24 @@ class SupervisedStream(Stream):
             )
 
 
+def _recalled(level: Codebook, Z: Array, y: Array, rng: np.random.Generator) -> Codebook:
+    """Move the prototypes that the stream has left behind on to rows of their class."""
+    labels = y if y.ndim == 1 else np.zeros(len(y), int)
+    order = rng.permutation(len(y))
+    order = order[np.argsort(labels[order], kind="stable")]
+    first, last = (np.searchsorted(labels[order], level.labels, end) for end in ("left", "right"))
+    idle = (np.bincount(level.winners(Z), minlength=len(level)) == 0) & (first < last)
+    points = level.points.copy()
+    points[idle] = Z[order[rng.integers(first[idle], last[idle])], :-1]
+    return replace(level, points=points)
+
+
 def _lopsidedness(level: Codebook, rows: Rows) -> float:
     """Return 0 if the chunk's classes come in about their usual shares, and up to 1 if not."""
     usual = np.bincount(level.labels, level.masses) + 1e-9
     here = np.bincount(rows.targets, rows.weights, len(usual)) + 1e-9
-    ratios = 3 * (usual / usual.sum() + 1 / len(rows.Z)) / (here / here.sum())
-    return 1 - float(np.minimum(ratios, 1)[rows.targets].mean())
+    usual, here = usual / usual.sum(), here / here.sum()
+    chance = 3 * np.sqrt(usual / len(rows.Z)) + 2 / len(rows.Z)
+    return float(
+        min(1, (np.maximum(here - usual - chance, 0) / np.maximum(1 - usual - chance, 0.05)).sum())
+    )

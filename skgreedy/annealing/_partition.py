@@ -65,14 +65,14 @@ class Partition:
     def __init__(self, space: Space, Z: Array, weights: Array, points: Array) -> None:
         self.space, self.Z, self.weights, self.points = space, Z, weights, points
         self.masses = np.ones(len(points))
-        # The distortion is this, less the like sum over the cells' means.
-        self._total = float(weights @ space.from_centre(Z[:, :-1]))
+        self._distortion = np.inf
 
     def codebook(self) -> Codebook:
         return Codebook.of(self.space, self.points, self.masses, 1.0)
 
     def distortion(self) -> float:
-        return max(self._total - float(self.masses @ self.space.from_centre(self.points)), 0.0)
+        """Return the distortion as the last step left it."""
+        return self._distortion
 
     def step(self) -> None:
         """Move each point to the mean of its nearest rows. Points with no rows are dropped."""
@@ -84,6 +84,9 @@ class Partition:
         means[masses == 0, :-1] = self.points[masses == 0]
         if len(choices) > 1:
             _transfer_rows(self.Z, self.weights, choices, means, masses, _SWEEPS)
+        self._distortion = float(
+            self.weights @ self.space.to_own(self.Z, means[:, :-1].copy(), choices[0])
+        )
         self.points, self.masses = means[masses > 0, :-1], masses[masses > 0]
 
     def settle(self, tolerance: float = 1e-4, max_steps: int = 100) -> None:
@@ -95,11 +98,10 @@ class Partition:
                 return
             before = after
 
-    def merge(self, count: int) -> Array:
-        """Merge the `count` cheapest pairs, and return the distortion that each adds."""
-        kept, lost, costs = merge_path(self.space, self.points, self.masses, count)
+    def merge(self, count: int) -> None:
+        """Merge the `count` cheapest pairs."""
+        kept, lost, _ = merge_path(self.space, self.points, self.masses, count)
         _, self.points, self.masses = merged(self.points, self.masses, kept, lost)
-        return costs
 
     def merge_to(self, size: int) -> None:
         """Merge in several goes, letting the cells adjust in between."""

@@ -40,7 +40,7 @@ class ODARegressor(MultiOutputMixin, RegressorMixin, FlatPredictor):
         How a row is compared with a prototype.
     cooling : float, default=0.8
         The factor by which the temperature falls at each step.
-    min_temperature : float, default=1e-9
+    min_temperature : float, default=0.0
         The lowest temperature, relative to the first critical one.
     half_life : float, optional
         In `partial_fit`, the number of rows after which a row counts half. None never forgets.
@@ -80,7 +80,7 @@ class ODARegressor(MultiOutputMixin, RegressorMixin, FlatPredictor):
         scale: str | None = "auto",
         divergence: str | Divergence = "squared_euclidean",
         cooling: float = 0.8,
-        min_temperature: float = 1e-9,
+        min_temperature: float = 0.0,
         half_life: float | None = None,
         keep_stages: bool = False,
         cv: Any = None,

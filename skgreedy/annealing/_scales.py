@@ -50,7 +50,7 @@ def _relevance(z: Array, ranked: Array, targets: Array) -> Array:
 
 def _neighbour_losses(z: Array, targets: Array, n_queries: int) -> Array:
     """Return the squared error of a neighbours' vote among the other rows, on the first rows."""
-    z = np.clip(z / (np.abs(z).mean() or 1), -1e6, 1e6).astype(np.float32)
+    z = np.clip(z / (np.median(np.abs(z).max(axis=1)) or 1), -1e6, 1e6).astype(np.float32)
     known = z[n_queries:]
     closeness = known @ (2 * z[:n_queries].T)
     closeness -= np.einsum("ij,ij->i", known, known)[:, None]
@@ -58,6 +58,17 @@ def _neighbour_losses(z: Array, targets: Array, n_queries: int) -> Array:
     votes = 1 / np.arange(1, len(neighbours) + 1)
     guesses = np.tensordot(votes / votes.sum(), targets[n_queries:][neighbours], 1)
     return ((guesses - targets[:n_queries]) ** 2).sum(axis=1)
+
+
+def _fenced(space: Space, sample: Array, reach: float) -> Space:
+    """Set fences at `reach` times the span of all but the most extreme rows, beyond them."""
+    if len(sample) < 50:
+        return space
+    ranked, few = np.sort(sample[:, space.columns], axis=0), 1 + len(sample) // 500
+    low, high = ranked[few].astype(float), ranked[-1 - few].astype(float)
+    # A column that is nearly constant has no span to go by.
+    margin = np.where(high > low, reach * (high - low), np.inf)
+    return replace(space, fences=np.array([low - margin, high + margin]))
 
 
 def choose_space(
@@ -75,6 +86,8 @@ def choose_space(
     space = fit_space(divergence, X[sample[:1000]], weights[sample[:1000]], columns)
     if targets is None:
         return space
+    # Local linear models suffer from a far row much sooner than prototypes do.
+    space = _fenced(space, X[sample], 3 if targets.ndim == 2 else 1000)
     if targets.ndim == 2:
         return _rescale(space, X, weights, sample, targets[sample], keep_units=width > WIDE)
     one_hot = targets[sample, None] == np.unique(targets[sample])
@@ -96,14 +109,17 @@ def _rescale(
     varying = (ranges > 0) & (deviations > 0)
     if not varying.any():
         return space
-    bulk = ranked[len(ranked) * 19 // 20] - ranked[len(ranked) // 20]
+    bulk = deviations
+    for share, in_deviations in ((20, 3.3), (4, 1.35)):
+        span = ranked[-1 - len(ranked) // share] - ranked[len(ranked) // share]
+        bulk = np.where(span > 0, span / in_deviations, bulk)
     relevance = _relevance(z[n_queries:], ranked, targets[n_queries:])
     candidates = [
         deviations / relevance**0.25,
         deviations / relevance**0.5,
         ranges / relevance**0.125,
         # For columns with a few wild values.
-        np.where(bulk > 0, bulk / 3.3, deviations) / relevance**0.25,
+        bulk / relevance**0.25,
     ]
     candidates = [np.where(varying, units, units.max()) for units in candidates]
     as_given = np.ones_like(ranges)
@@ -119,7 +135,8 @@ def _rescale(
         chosen = candidates[bounds.argmin()]
     if chosen is as_given:
         return space
-    typical = np.sqrt(((deviations / chosen) ** 2).sum())
+    lengths = np.linalg.norm(z / chosen, axis=1)
+    typical = np.median(lengths[lengths > 0]) if lengths.any() else 1.0
     return replace(space, unit=space.unit * chosen * typical, size=1.0)
 
 

@@ -8,6 +8,7 @@ so one matrix product compares rows with prototypes. Near the centre, d is |z - 
 """
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -22,7 +23,7 @@ _LIMITS = {4: 1e12, 8: 1e100}
 
 
 @record
-@dataclass
+@dataclass(frozen=True)
 class Space:
     """Coordinates for some columns of X, and the divergence as seen in them."""
 
@@ -33,10 +34,22 @@ class Space:
     # A divergence of 1 here, in the user's own units. It has no meaning once columns are rescaled.
     size: float
     precision: str
+    # The lowest and highest value of each column. Wilder ones are read as these.
+    fences: Array | None = None
 
     @property
     def euclidean(self) -> bool:
         return self.divergence == "squared_euclidean"
+
+    @cached_property
+    def _frames(self) -> dict[int, Array]:
+        """For each precision: the centre, 1 / unit, and the lowest and highest z."""
+        fences = np.array([[-np.inf], [np.inf]]) if self.fences is None else self.fences
+        ends = (fences - self.centre) / self.unit
+        return {
+            size: np.vstack([self.centre, 1 / self.unit, ends.clip(-limit, limit)])
+            for size, limit in _LIMITS.items()
+        }
 
     def embed(self, X: Array, at_least: type | np.dtype = np.float32) -> Array:
         """Return the rows of X as (z, 1)."""
@@ -44,7 +57,7 @@ class Space:
         first = self.columns[0]
         if self.columns[-1] - first + 1 != len(self.columns):
             X, first = X.take(self.columns, axis=1), 0
-        embed_rows(X, first, self.centre, 1 / self.unit, _LIMITS[Z.itemsize], Z)
+        embed_rows(X, first, self._frames[Z.itemsize], Z)
         return Z
 
     def restore(self, points: Array) -> Array:

@@ -192,7 +192,7 @@ class FlatSolver:
         """Return a model of at most `budget` prototypes; of fewer, down to `least`, if better."""
         everything = np.arange(len(self.rows.Z))
         if not splits:
-            trial = self._trial(least, everything, None)
+            trial = self._trial(budget, everything, None)
             return trial.codebook, trial.log
         budget, trials, shrunk = self._search(budget, least, splits)
         trial = trials[0]
@@ -227,6 +227,10 @@ class FlatSolver:
                 break
             best = smaller
         return best[1], best[2], best[1] < budget
+
+
+def standardised(y: Array, outputs: Array) -> Array:
+    return (y - outputs[0]) / outputs[1]
 
 
 def output_scales(y: Array, weights: Array) -> Array:

@@ -31,17 +31,22 @@ class TreeSolver:
 
     def __post_init__(self) -> None:
         self.X, self.layout = self.spaces.X, self.spaces.layout
-        if len(self.levels) > (self.layout.depth or self.layout.max_depth):
-            raise ValueError(
-                f"warm_start cannot make a tree of {len(self.levels)} levels shallower."
-            )
-        for depth, level in enumerate(self.levels):
-            columns = self.layout.columns_at(depth)
-            if not np.array_equal(
-                level.space.columns, np.arange(self.layout.width) if columns is None else columns
-            ):
-                raise ValueError(f"warm_start cannot change the resolution of level {depth}.")
+        if self.levels and not self._has_room():
+            self.levels = []
+        self.layout.check_fits(self.levels)
+        for level in self.levels:
             self._log(level, [])
+
+    def _has_room(self) -> bool:
+        """Return whether the parameters ask for more than the fitted tree has."""
+        layout, sizes = self.layout, [len(level) for level in self.levels]
+        if layout.budget is None:
+            return bool(self.levels[-1].errors.any())
+        if isinstance(layout.budget, str):
+            return len(sizes) < (layout.depth or 0)
+        if layout.by_level:
+            return len(layout.budget) >= len(sizes) and layout.budget[-1] > sizes[-1]
+        return bool(layout.budget > (sizes[-1] if layout.counts_leaves else sum(sizes)))
 
     def _grower(self, depth: int, train: Array) -> LevelGrower:
         above, start = self.levels[:depth], self.levels[depth] if depth < len(self.levels) else None
@@ -193,6 +198,12 @@ class TreeSolver:
             level = replace(
                 calibrated(level, rows.take(rng.permutation(train)[:2048])), nearest_only=True
             )
-        self._leaves, wrong = level.mistakes(rows)
-        self._keep(depth, level.tallied(self._leaves, rows.weights, wrong), logs)
+        winners, wrong = level.mistakes(rows)
+        level = level.tallied(winners, rows.weights, wrong)
+        # Only a single untuned path is sure to end up right; others could grow for ever.
+        unsure = depth and budget is None and (fine_tune or self.layout.beam_width > 1)
+        if unsure and level.errors.sum() > 0.9 * self.levels[-1].errors.sum():
+            return False
+        self._leaves = winners
+        self._keep(depth, level, logs)
         return True

@@ -17,6 +17,7 @@ from skgreedy.annealing._divergences import Divergence
 from skgreedy.annealing._estimator import AnnealingModel
 from skgreedy.annealing._labelled import PrototypeClassifier, held_out_splits
 from skgreedy.annealing._layout import Layout, fixed_depth, level_columns
+from skgreedy.annealing._online_clusters import ClusterStream
 from skgreedy.annealing._online_supervised import SupervisedStream
 from skgreedy.annealing._scales import Spaces
 from skgreedy.annealing._summary import summarise
@@ -121,9 +122,9 @@ class TreeODAClassifier(PrototypeClassifier, _Tree):
     ----------
     max_prototypes : int, list of int, "auto" or None, default="auto"
         The total over all levels, or one budget a level. "auto" sets the total from the size of
-        X. None grows the tree until every cell is pure.
+        X. None grows the tree until every cell is pure, or a level gains little.
     max_depth : int or "auto", default="auto"
-        The most levels. "auto" gives a node about a dozen children.
+        The most levels. "auto" gives a node about two dozen children.
     resolutions : list, optional
         The columns that each level sees: an int (the first k), a float (that share of them), a
         slice, or a regular expression to search column names for. None shows all to every level.
@@ -140,7 +141,7 @@ class TreeODAClassifier(PrototypeClassifier, _Tree):
         How a row is compared with a prototype.
     cooling : float, default=0.8
         The factor by which the temperature falls at each step.
-    min_temperature : float, default=1e-9
+    min_temperature : float, default=0.0
         The lowest temperature, relative to the first critical one.
     half_life : float, optional
         In `partial_fit`, the number of rows after which a row counts half. None never forgets.
@@ -148,7 +149,8 @@ class TreeODAClassifier(PrototypeClassifier, _Tree):
         Which rows to hold out while fine-tuning; the first split is used. By default a random
         part is, so set this for time-ordered rows. Grouped rows need only `groups`.
     warm_start : bool, default=False
-        Have `fit` spend a larger budget on the worst cells of the present tree.
+        Have `fit` spend a larger budget on the worst cells of the present tree. With no
+        more to spend, it starts afresh.
     n_jobs : int, optional
         Threads for growing sibling nodes and for predicting. The model does not depend on it.
     random_state : int or RandomState, optional
@@ -197,7 +199,7 @@ class TreeODAClassifier(PrototypeClassifier, _Tree):
         class_weight: Any = None,
         divergence: str | Divergence = "squared_euclidean",
         cooling: float = 0.8,
-        min_temperature: float = 1e-9,
+        min_temperature: float = 0.0,
         half_life: float | None = None,
         cv: Any = None,
         warm_start: bool = False,
@@ -269,7 +271,7 @@ class TreeODAClusterer(PrototypeClusterer, _Tree):
         The number of leaves, or the size of each level. With "auto", each cell chooses its own
         number of children as :class:`ODAClusterer` does, until none splits.
     max_depth : int or "auto", default="auto"
-        The most levels. "auto" gives a node about a dozen children.
+        The most levels. "auto" gives a node about two dozen children.
     resolutions : list, optional
         The columns that each level sees: an int (the first k), a float (that share of them), a
         slice, or a regular expression to search column names for. None shows all to every level.
@@ -279,12 +281,13 @@ class TreeODAClusterer(PrototypeClusterer, _Tree):
         How a row is compared with a prototype.
     cooling : float, default=0.8
         The factor by which the temperature falls at each step.
-    min_temperature : float, default=1e-9
+    min_temperature : float, default=0.0
         The lowest temperature, relative to the first critical one.
     half_life : float, optional
         In `partial_fit`, the number of rows after which a row counts half. None never forgets.
     warm_start : bool, default=False
-        Have `fit` spend a larger budget on the worst cells of the present tree.
+        Have `fit` spend a larger budget on the worst cells of the present tree. With no
+        more to spend, it starts afresh.
     n_jobs : int, optional
         Threads for growing sibling nodes and for predicting. The model does not depend on it.
     random_state : int or RandomState, optional
@@ -326,7 +329,7 @@ class TreeODAClusterer(PrototypeClusterer, _Tree):
         beam_width: int | str = "auto",
         divergence: str | Divergence = "squared_euclidean",
         cooling: float = 0.8,
-        min_temperature: float = 1e-9,
+        min_temperature: float = 0.0,
         half_life: float | None = None,
         warm_start: bool = False,
         n_jobs: int | None = None,
@@ -348,6 +351,17 @@ class TreeODAClusterer(PrototypeClusterer, _Tree):
 
     def _layout(self) -> Layout:
         return self._tree_layout("n_clusters")
+
+    def _new_stream(self, seed: int) -> ClusterStream:
+        if (
+            isinstance(self.n_clusters, str)
+            and self.resolutions is not None
+            and not self.__sklearn_is_fitted__()
+        ):
+            raise ValueError(
+                "With resolutions, partial_fit needs n_clusters to be a number or a list."
+            )
+        return super()._new_stream(seed)
 
     def _grow(
         self, X: Array, weights: Array, spaces: Spaces, levels: list[Codebook], seed: int

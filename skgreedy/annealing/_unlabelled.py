@@ -114,7 +114,7 @@ class PrototypeClusterer(
             last = last.tallied(winners, every_weight / weights.mean(), distances)
             # Tight clusters far apart are more than float32 can resolve.
             reach = last.masses @ last.space.from_centre(last.points)
-            if start or last.space.precision == "float64" or last.errors.sum() > 1e-4 * reach:
+            if last.space.precision == "float64" or last.errors.sum() > 1e-4 * reach:
                 break
         some = slice(0, None, 1 + len(X) // 2000)
         last = with_density(last, last.space.embed(X[some]), weights[some])
