@@ -91,7 +91,7 @@ def _is_clean_table(estimator: Any, X: Data) -> bool:
         and X.ndim == 2
         and X.dtype in FLOATS
         and X.shape[1] == estimator.n_features_in_
-        and 0 < X.size <= 1 << 16
+        and 0 < X.size <= 1 << 22
         and X.flags.c_contiguous
         and not hasattr(estimator, "feature_names_in_")
         and bool(np.isfinite(X).all())

@@ -73,7 +73,7 @@ class Scores(NamedTuple):
         if not self.prototypes.size and Z.shape[1] < 256:
             return self.values @ Z
         sizes = np.abs(self.values)
-        floor = 3e-4 * float(sizes.max())
+        floor = 1e-3 * float(sizes.max())
         if not self.prototypes.size and np.count_nonzero(sizes > floor) > sizes.size / 10:
             return self.values @ Z
         sums = np.zeros((n_prototypes, Z.shape[1]), Z.dtype)

@@ -84,7 +84,7 @@ class SupervisedStream(Stream):
                 self.second_look = self.chunker.n_released + wait
         elif self.tuner is None and settings.fine_tune:
             self._prepare(settings, resumed=True)
-        n_classes = 1 if y.ndim == 2 else len(np.unique(self.levels[-1].labels))
+        n_classes = int(np.count_nonzero(np.bincount(self.levels[-1].labels)))
         if self.ready_to_deepen(settings.layout, n_classes) and self.levels[-1].errors.any():
             self._deepen(settings, rng)
         rows = self._rows(X, y, weights, settings)
@@ -121,7 +121,8 @@ class SupervisedStream(Stream):
     def _has_drifted(self, settings: Settings) -> bool:
         """Return whether the remembered rows have left the range that the coordinates suit."""
         count, level = self.chunker.n_released, self.levels[0]
-        if count % (2 * PERIOD):
+        every = np.clip(2 * (settings.half_life or np.inf) // PERIOD, 2, 8)
+        if count % (every * PERIOD):
             return False
         z, y, _, _ = sample = self._recall(slice(0, None, 1 + len(self.reservoir) // 64), settings)
         # When the coordinates were chosen, rows and outputs had a size and a spread of about 1.
