@@ -11,8 +11,17 @@ from sklearn.utils import check_array, check_consistent_length, column_or_1d
 from sklearn.utils.multiclass import check_classification_targets, unique_labels
 
 from skgreedy._base import all_or_nothing
+from skgreedy._copies import first_copies
 from skgreedy._typing import Array, Data
-from skgreedy._validation import NONE, Rule, check_weights, instance_of, one_of, real
+from skgreedy._validation import (
+    NONE,
+    Rule,
+    check_weights,
+    drop_weightless,
+    instance_of,
+    one_of,
+    real,
+)
 from skgreedy.annealing._codebook import Codebook
 from skgreedy.annealing._estimator import AnnealingModel
 from skgreedy.annealing._supervised import Splits, default_splits, usable_splits
@@ -31,7 +40,8 @@ def held_out_splits(
     kept = weights > 0
     strata = y[kept] if y.ndim == 1 else np.zeros(kept.sum(), int)
     if cv is None and groups is None:
-        return usable_splits(default_splits(strata, rng), strata)
+        copies = first_copies(*drop_weightless(weights, X, y)[1:])
+        return usable_splits(default_splits(strata, copies, rng), strata)
     if groups is not None and (cv is None or isinstance(cv, int | np.integer)):
         if (n_groups := len(np.unique(groups))) < 2:
             raise ValueError("groups has one value, so no group can be held out. Leave it out.")

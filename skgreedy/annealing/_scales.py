@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from skgreedy._blocks import row_blocks
+from skgreedy._fences import fences_of
 from skgreedy._typing import Array
 from skgreedy.annealing._codebook import Scores
 from skgreedy.annealing._divergences import Divergence
@@ -60,17 +61,6 @@ def _neighbour_losses(z: Array, targets: Array, n_queries: int) -> Array:
     return ((guesses - targets[:n_queries]) ** 2).sum(axis=1)
 
 
-def _fenced(space: Space, sample: Array, reach: float) -> Space:
-    """Set fences at `reach` times the span of all but the most extreme rows, beyond them."""
-    if len(sample) < 50:
-        return space
-    ranked, few = np.sort(sample[:, space.columns], axis=0), 1 + len(sample) // 500
-    low, high = ranked[few].astype(float), ranked[-1 - few].astype(float)
-    # A column that is nearly constant has no span to go by.
-    margin = np.where(high > low, reach * (high - low), np.inf)
-    return replace(space, fences=np.array([low - margin, high + margin]))
-
-
 def choose_space(
     divergence: str | Divergence,
     X: Array,
@@ -87,7 +77,8 @@ def choose_space(
     if targets is None:
         return space
     # Local linear models suffer from a far row much sooner than prototypes do.
-    space = _fenced(space, X[sample], 3 if targets.ndim == 2 else 1000)
+    reach = 3 if targets.ndim == 2 else 1000
+    space = replace(space, fences=fences_of(X[sample][:, space.columns], reach))
     if targets.ndim == 2:
         return _rescale(space, X, weights, sample, targets[sample], keep_units=width > WIDE)
     one_hot = targets[sample, None] == np.unique(targets[sample])

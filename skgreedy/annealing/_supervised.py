@@ -17,14 +17,15 @@ Splits = list[tuple[Array, Array]]
 _REFIT_ROWS = 5000
 
 
-def default_splits(groups: Array, rng: np.random.Generator) -> Splits:
-    """Hold out a like share of each group, in more folds the fewer the rows."""
+def default_splits(groups: Array, copies: Array, rng: np.random.Generator) -> Splits:
+    """Hold out a like share of each group, copies together, in more folds the fewer the rows."""
     n_rows = len(groups)
     order = rng.permutation(n_rows)
     order = order[np.argsort(groups[order], kind="stable")]
     period = max(5, min(10, n_rows // 1500), n_rows // 3000)
     fold = np.empty(n_rows, int)
     fold[order] = np.arange(n_rows) % period
+    fold = fold[copies]
     n_folds = int(np.clip(1500 // n_rows + 1, 1, 4))
     return [(np.flatnonzero(fold != k), np.flatnonzero(fold == k)) for k in range(n_folds)]
 

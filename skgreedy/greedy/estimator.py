@@ -11,6 +11,7 @@ from sklearn.model_selection import KFold, check_cv
 from sklearn.utils import check_array, check_consistent_length
 
 from skgreedy._base import all_or_nothing
+from skgreedy._fences import fences_of
 from skgreedy._progress import progress
 from skgreedy._stream import Chunker
 from skgreedy._typing import Array, Data, Seed
@@ -34,6 +35,18 @@ from skgreedy.greedy.dictionary import Dictionary, column_moments
 from skgreedy.greedy.fitted import DICTIONARIES, GreedyModel
 from skgreedy.greedy.pursuit import Pursuit, Tick
 from skgreedy.greedy.selection import Begin, Rows, Splits, default_splits, fit_pursuit
+
+
+def _clip_limits(X: Array, y: Array) -> Array:
+    """Return the fences that some cell of X lies beyond, unless y follows it out there."""
+    some = slice(0, None, 1 + len(X) // 2048)
+    limits, (low, high) = fences_of(X[some], 1), fences_of(y[some], 0.5)
+    extreme = ((y < low) | (y > high)).any(axis=1)
+    for limit, sign, farthest in zip(limits, (-1, 1), (np.min, np.max), strict=True):
+        needed = sign * farthest(X, axis=0) > sign * limit
+        needed &= ~(sign * X[extreme] > sign * limit).any(axis=0)
+        limit[~needed] = sign * np.inf
+    return limits
 
 
 def _check_target(y: Data, X: Array) -> Array:
@@ -91,6 +104,11 @@ class GreedyRegressor(GreedyModel, ABC):
         return self._begin(self._atoms_source, X, y, weights, bool(self.fit_intercept), seed)
 
     @property
+    def _clips(self) -> bool:
+        """Whether `fit` may clip wild cells. The paper's rules take X as it is."""
+        return False
+
+    @property
     def _size(self) -> int | None:
         return None if isinstance(self.n_atoms, str) else int(self.n_atoms)
 
@@ -105,6 +123,7 @@ class GreedyRegressor(GreedyModel, ABC):
         y = _check_target(y, X)
         if reset:
             self._flat_target_ = y.ndim == 1
+            self.clip_limits_ = fences_of(X[:0], np.inf)
         y = y.reshape(len(y), -1)
         if not reset:
             self._check_can_continue(y.shape[1])
@@ -135,7 +154,8 @@ class GreedyRegressor(GreedyModel, ABC):
             if kept.sum() < 2:
                 return [(np.zeros(1, int),) * 2]
             if self.cv is None:
-                return default_splits(int(kept.sum()), self._seed_)
+                _, X, y = drop_weightless(weights, X, y)
+                return default_splits(X, y, self._seed_)
             return list(KFold(self.cv, shuffle=True, random_state=self._seed_).split(weights[kept]))
         position, rows = np.cumsum(kept) - 1, np.arange(len(X))
         splits = []
@@ -144,7 +164,10 @@ class GreedyRegressor(GreedyModel, ABC):
             if len(train) and len(test):
                 splits.append((train, test))
         if not splits:
-            raise ValueError("cv gave no split with rows of positive weight on both sides.")
+            raise ValueError(
+                "cv gave no split with rows of positive weight on both sides. If it is a "
+                "generator, which serves only once, pass a list or a splitter."
+            )
         return splits
 
     def _learn(self, job: units.Job, begin: Begin, X: Array, y: Array, weights: Array) -> None:
@@ -183,6 +206,11 @@ class GreedyRegressor(GreedyModel, ABC):
         weights = check_weights(sample_weight, len(X))
         split = partial(self._splits, X, y, groups, weights)
         weights, X, y = drop_weightless(weights, X, y)
+        if warm:
+            self._lift_crowded_limits(X)
+        elif self._clips:
+            self.clip_limits_ = _clip_limits(X, y)
+        X = self._clipped(X)
         with _atom_counter(self.verbose, self._size) as tick:
             begin = partial(self._pursuit, self._seed_)
             job = partial(
@@ -200,6 +228,12 @@ class GreedyRegressor(GreedyModel, ABC):
         # Chunks start short again, so that a few more rows soon count.
         self._chunker_ = Chunker(stream.CHUNK_ROWS, n_released=32)
         return self
+
+    def _lift_crowded_limits(self, X: Array) -> None:
+        """Stop clipping a column whose wild values have become usual."""
+        beyond = np.array([self.clip_limits_[0] > X, self.clip_limits_[1] < X]).sum(axis=1)
+        crowded = beyond > 3 + len(X) / 50
+        self.clip_limits_ = np.where(crowded, [[-np.inf], [np.inf]], self.clip_limits_)
 
     def _rng(self, n_rows: int) -> np.random.Generator:
         return np.random.default_rng([self._seed_, n_rows])
@@ -238,6 +272,8 @@ class GreedyRegressor(GreedyModel, ABC):
         return self
 
     def _learn_chunk(self, chunk: Rows) -> None:
+        self._lift_crowded_limits(chunk[0])
+        chunk = (self._clipped(chunk[0]), *chunk[1:])
         past, model = self._past_, getattr(self, "_expansion_", None)
         rng = self._rng(past.n_rows)
         if isinstance(past, stream.Sketch):
@@ -249,6 +285,7 @@ class GreedyRegressor(GreedyModel, ABC):
             size=self._size,
             tol=self.tol or 0.0,
             n_rows=self._past_.n_rows,
+            n_real=int(past.real.sum()) + len(chunk[0]),
             n_new=len(chunk[0]),
         )
         self._learn(job, partial(self._pursuit, int(rng.integers(2**31))), X, y, weights)

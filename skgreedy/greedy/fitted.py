@@ -34,6 +34,7 @@ class GreedyModel(MultiOutputMixin, RegressorMixin, Model):
     verbose: bool
     _dictionary_: str | Dictionary
     _flat_target_: bool
+    clip_limits_: Array
 
     def _adopt_dictionary(self) -> None:
         # A name is stored as a name, which keeps private classes out of pickles.
@@ -75,6 +76,9 @@ class GreedyModel(MultiOutputMixin, RegressorMixin, Model):
         self._check_fitted()
         return check_table(self, X, reset=False)
 
+    def _clipped(self, X: Array) -> Array:
+        return np.clip(X, *self.clip_limits_) if np.isfinite(self.clip_limits_).any() else X
+
     def predict(self, X: Data) -> Array:
         """Return the model's value on each row.
 
@@ -90,7 +94,7 @@ class GreedyModel(MultiOutputMixin, RegressorMixin, Model):
         predicted = np.empty((len(X), len(self._expansion_.y_mean)))
         blocks = row_blocks(len(X), 1, block_bytes=1 << 16)
         for rows in progress(blocks, self.verbose and len(blocks) > 1, "Predicting"):
-            predicted[rows] = self._expansion_.predict(self._atoms_source, X[rows])
+            predicted[rows] = self._expansion_.predict(self._atoms_source, self._clipped(X[rows]))
         return self._like_target(predicted)
 
     def staged_predict(self, X: Data) -> Iterator[Array]:
@@ -107,7 +111,7 @@ class GreedyModel(MultiOutputMixin, RegressorMixin, Model):
         y : ndarray of shape (n_samples,) or (n_samples, n_outputs)
         """
         X = self._check_rows(X)
-        return map(self._like_target, self._expansion_.stages(self._atoms_source, X))
+        return map(self._like_target, self._expansion_.stages(self._atoms_source, self._clipped(X)))
 
     def _gradient(self, X: Array) -> Array:
         atoms, coef = self.atoms_, self._expansion_.coef
@@ -128,7 +132,10 @@ class GreedyModel(MultiOutputMixin, RegressorMixin, Model):
         -------
         gradient : ndarray of shape (n_samples, n_features) or (n_samples, n_outputs, n_features)
         """
-        return self._like_target(self._gradient(self._check_rows(X)), axis=1)
+        X = self._check_rows(X)
+        gradient = self._gradient(clipped := self._clipped(X))
+        gradient *= (clipped == X)[:, None]
+        return self._like_target(gradient, axis=1)
 
     def to_expression(self) -> str | list[str]:
         """Return the model as a formula that `sympy.sympify` reads.
@@ -144,6 +151,9 @@ class GreedyModel(MultiOutputMixin, RegressorMixin, Model):
             names = [f"Symbol({str(name)!a})" for name in self.feature_names_in_]
         else:
             names = [f"x{column}" for column in range(self.n_features_in_)]
+        for function, limits in zip(("Max", "Min"), self.clip_limits_.tolist(), strict=True):
+            for column in np.flatnonzero(np.isfinite(limits)):
+                names[column] = f"{function}({names[column]}, {limits[column]!r})"
         atoms = [self._atoms_source.expression(atom, names) for atom in self.atoms_]
         table = np.vstack([self._expansion_.intercept, self._expansion_.coef]).T.tolist()
         formulas = [

@@ -55,7 +55,7 @@ class OrthogonalGreedyRegressor(GreedyRegressor):
     ----------
     n_atoms_ : int
     atoms_ : ndarray of shape (n_atoms_, n_parameters)
-        For ridges and half-spaces, rows (w, b) that apply to X as it was given. For stumps,
+        For ridges and half-spaces, rows (w, b) in the units of X. For stumps,
         (column, threshold, side); for features, (column, 1 / spread).
     atom_coef_ : ndarray of shape (n_atoms_,) or (n_atoms_, n_outputs)
     intercept_ : float or ndarray of shape (n_outputs,)
@@ -65,6 +65,9 @@ class OrthogonalGreedyRegressor(GreedyRegressor):
         The sum of the absolute coefficients, which bounds the model's variation norm.
     residual_norms_ : ndarray of shape (n_atoms_,)
         The training RMS error of each stage of `staged_predict`.
+    clip_limits_ : ndarray of shape (2, n_features)
+        X is clipped to these before it meets the atoms. They are infinite, except where default
+        refinement met a wild cell.
     alpha_ : float
         The penalty that was used.
     stop_reason_ : str
@@ -121,7 +124,12 @@ class OrthogonalGreedyRegressor(GreedyRegressor):
         )
 
     @property
+    def _clips(self) -> bool:
+        return self.refine and self.alpha == "auto" and isinstance(self._atoms_source, SmoothRidges)
+
+    @property
     def alpha_(self) -> float:
+        self._check_fitted()
         return self._expansion_.alpha
 
 

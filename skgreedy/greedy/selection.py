@@ -9,6 +9,7 @@ from typing import cast
 import numpy as np
 
 from skgreedy._blocks import map_tasks, one_blas_thread
+from skgreedy._copies import first_copies
 from skgreedy._typing import Array
 from skgreedy.greedy.expansion import Expansion
 from skgreedy.greedy.penalised import PenalisedPursuit, next_size
@@ -27,9 +28,11 @@ Splits = Sequence[tuple[Array, Array]]
 Begin = Callable[[Array, Array, Array], Pursuit]
 
 
-def default_splits(n_rows: int, seed: int) -> Splits:
+def default_splits(X: Array, y: Array, seed: int) -> Splits:
     """Return some of five shuffled folds: the more rows there are, the fewer are needed."""
-    labels = np.random.default_rng(seed).permutation(n_rows) % 5
+    distinct, copy_of = np.unique(first_copies(X, y), return_inverse=True)
+    n_rows = len(distinct)
+    labels = np.random.default_rng(seed).permutation(n_rows)[copy_of] % 5
     n_folds = min(n_rows, 5) if n_rows < 400 else 3 if n_rows < 4000 else 1
     return [(np.flatnonzero(labels != k), np.flatnonzero(labels == k)) for k in range(n_folds)]
 
@@ -77,7 +80,7 @@ class Selection:
 
     def __init__(self, folds: list[Fold], tol: float, n_jobs: int | None, tick: Tick) -> None:
         self.folds, self.tol, self.n_jobs, self.tick = folds, tol, n_jobs, tick
-        self.size = 0
+        self.size = len(folds[0].pursuit.atoms)
         self.models = self._snapshot()
 
     def _snapshot(self) -> list[Expansion]:
@@ -227,6 +230,8 @@ def _fit_penalised(
         pursuit.resume(plan.start)
         pursuit.alpha = plan.alpha or pursuit.alpha
         pursuit.solve()
+        if len(pursuit.atoms) <= plan.size:
+            pursuit.prune()
     # Merging the folds' networks, by degrees, keeps much of what averaging them gains.
     while len(pursuit.atoms) > plan.size:
         pursuit.shrink(max(plan.size, int(0.6 * len(pursuit.atoms))))
@@ -240,6 +245,11 @@ def _fit_penalised(
     if prune:
         pursuit.prune()
     return "tol" if pursuit.error <= tol else "penalty" if len(pursuit.atoms) < size else stopped
+
+
+def _error(pursuit: Pursuit, model: Expansion) -> float:
+    pursuit.resume(model)
+    return pursuit.error
 
 
 def fit_pursuit(
@@ -262,10 +272,18 @@ def fit_pursuit(
     with one_blas_thread() if penalised else nullcontext():
         if (size is None or adaptive) and pursuit.error > tol:
             folds = _make_folds(begin, rows, split(), pursuit.rng)
+            if start is not None and not penalised:
+                # These rules only add to the old steps, which may not suit the new rows.
+                for fold in folds:
+                    fold.pursuit.resume(start)
+                    fold.pursuit.max_size += len(start.atoms)
             plan = _choose(Selection(folds, tol, n_jobs, tick), size, len(pursuit.X))
             del folds
         if start is not None and len(start.atoms):
-            plan.start, plan.size = start, max(plan.size, len(start.atoms))
+            plan.size = max(plan.size, len(start.atoms))
+            # Refinement cannot rescue a network that was fitted to another target.
+            if plan.start is None or _error(pursuit, start) < 2 * _error(pursuit, plan.start):
+                plan.start = start
         if penalised:
             stopped = _fit_penalised(penalised, plan, tol, size is None or not adaptive, tick)
         else:

@@ -139,14 +139,20 @@ def _error_on_new_rows(pursuit: Pursuit, n_new: int) -> float:
 
 
 def _update_penalised(
-    pursuit: PenalisedPursuit, size: int, spare: int, tol: float, n_rows: int, n_new: int
+    pursuit: PenalisedPursuit,
+    size: int,
+    spare: int,
+    tol: float,
+    n_rows: int,
+    n_real: int,
+    n_new: int,
 ) -> str:
     """Take on `spare` atoms more than `size`, keep the best, and move them."""
     error = _error_on_new_rows(pursuit, n_new)
     if pursuit.adaptive:
         pursuit.alpha = _evident_alpha(pursuit, error, n_rows, size)
     # The predictions that stand for the lost rows have been shrunk by the penalty already.
-    pursuit.alpha *= len(pursuit.X) / n_rows
+    pursuit.alpha *= n_real / n_rows
     pursuit.solve()
     reached = max(error, pursuit.error) <= tol
     if spare:
@@ -162,6 +168,19 @@ def _update_penalised(
     return "rank" if spare and len(pursuit.atoms) < size else "n_atoms"
 
 
+def _grow_while_evident(pursuit: Pursuit, size: int, tol: float, share: float, n_new: int) -> str:
+    """Add atoms that gain more than they would from noise, of which a parameter fits `share`."""
+    stopped = "n_atoms"
+    while stopped == "n_atoms" and len(pursuit.atoms) < size:
+        before, error = vars(pursuit).copy(), pursuit.error
+        stopped = pursuit.grow(len(pursuit.atoms) + 1, tol)
+        chance = share * pursuit.atoms.shape[1] * _error_on_new_rows(pursuit, n_new) ** 2
+        if stopped == "n_atoms" and error**2 - pursuit.error**2 < 1.5 * chance:
+            pursuit.__dict__ = before
+            break
+    return stopped
+
+
 @one_blas_thread()
 def update(
     pursuit: Pursuit,
@@ -171,9 +190,13 @@ def update(
     size: int | None,
     tol: float,
     n_rows: int,
+    n_real: int,
     n_new: int,
 ) -> str:
-    """Carry a model on to a pursuit's rows, whose last `n_new` are new; say why growth ended."""
+    """Carry a model on to a pursuit's rows, whose last `n_new` are new; say why growth ended.
+
+    Of the `n_rows` rows that these stand for, `n_real` have their own targets.
+    """
     start = start or pursuit.snapshot()
     if isinstance(pursuit, PenalisedPursuit):
         pursuit.resume(start)
@@ -182,10 +205,13 @@ def update(
     busy = n_rows < MATURE_ROWS or n_rows // CHUNK_ROWS % 4 == 0
     spare = -(-limit // 16) if busy else 0
     if isinstance(pursuit, PenalisedPursuit):
-        stopped = _update_penalised(pursuit, limit, spare, tol, n_rows, n_new)
+        stopped = _update_penalised(pursuit, limit, spare, tol, n_rows, n_real, n_new)
         if size is None and spare:
             pursuit.prune()
     elif isinstance(pursuit, StepwisePursuit):
         pursuit.revise(start, limit - spare)
-        stopped = pursuit.grow(limit, tol)
+        if size is None:
+            stopped = _grow_while_evident(pursuit, limit, tol, n_real / n_rows**2, n_new)
+        else:
+            stopped = pursuit.grow(limit, tol)
     return "rows" if size is None and stopped == "n_atoms" else stopped

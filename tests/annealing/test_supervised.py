@@ -165,11 +165,12 @@ def test_a_warm_start_grows_on():
 
 
 @CLASSIFIERS
-def test_groups_keep_copies_of_a_row_from_vouching_for_it(make):
+def test_groups_keep_near_copies_of_a_row_from_vouching_for_it(make):
     rng = np.random.default_rng(0)
     groups = np.repeat(np.arange(60), 10)
     X, y = rng.normal(size=(60, 6))[groups], rng.integers(2, size=60)[groups]
     fresh = rng.normal(size=(500, 6))
+    X += rng.normal(0, 1e-3, X.shape)
     leaky, grouped = (
         make(random_state=0).fit(X, y, groups=g).predict_proba(fresh).max(axis=1).mean()
         for g in (None, groups)

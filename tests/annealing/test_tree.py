@@ -76,7 +76,7 @@ def test_paths_and_cell_counts_agree_with_apply():
 
 def test_the_default_tree_is_about_as_good_as_the_flat_model():
     tree, flat = (
-        m(random_state=0).fit(X[::2], y[::2]).score(X[1::2], y[1::2])
+        np.mean([m(random_state=s).fit(X[::2], y[::2]).score(X[1::2], y[1::2]) for s in range(3)])
         for m in (TreeODAClassifier, ODAClassifier)
     )
     assert tree > flat - 0.015

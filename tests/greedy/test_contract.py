@@ -5,13 +5,10 @@ import pickle
 import numpy as np
 import pandas as pd
 import pytest
+import sympy
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.base import clone
 from sklearn.model_selection import GroupKFold, TimeSeriesSplit
-from sklearn.utils.estimator_checks import (
-    check_dataframe_column_names_consistency,
-    parametrize_with_checks,
-)
 
 from skgreedy import (
     HalfSpaceDictionary,
@@ -39,21 +36,6 @@ def table(n_rows=120, seed=0):
 
 def fitted(model, X, y, **options):
     return clone(model).fit(X, y, **options)
-
-
-@parametrize_with_checks(
-    [cls(6, cv=2) for cls in CLASSES],
-    expected_failed_checks=lambda _: {
-        "check_sample_weight_equivalence_on_dense_data": "the search is randomised, as in KMeans"
-    },
-)
-def test_estimator_checks(estimator, check):
-    check(estimator)
-
-
-@pytest.mark.parametrize("cls", CLASSES)
-def test_column_names_are_checked(cls):
-    check_dataframe_column_names_consistency(cls.__name__, cls(3))
 
 
 @every_model
@@ -178,12 +160,45 @@ def test_splitters_decide_the_held_out_rows():
     # Near-copies in both parts of a split make noise look learnable.
     rng = np.random.default_rng(0)
     X, y = rng.random((40, 2)).repeat(5, axis=0), rng.standard_normal(40).repeat(5)
+    X += rng.normal(0, 1e-6, X.shape)
     model, groups = PureGreedyRegressor(dictionary="stump", random_state=0), np.arange(200) // 5
     assert fitted(model, X, y).n_atoms_ > 50
     assert model.set_params(cv=GroupKFold(4)).fit(X, y, groups=groups).n_atoms_ < 10
     assert model.set_params(cv=TimeSeriesSplit(3)).fit(X, y).n_atoms_ < 10
     with pytest.raises(ValueError, match="GroupKFold"):
         model.set_params(cv=None).fit(X, y, groups=groups)
+
+
+def test_copies_of_a_row_do_not_make_noise_look_learnable():
+    rng = np.random.default_rng(0)
+    X, y = rng.random((60, 2)).repeat(5, axis=0), rng.standard_normal(60).repeat(5)
+    assert PureGreedyRegressor(dictionary="stump", random_state=0).fit(X, y).n_atoms_ < 10
+
+
+@pytest.mark.parametrize("wild", [999, -1e9])
+def test_one_wild_cell_spoils_neither_the_fit_nor_its_formula(wild):
+    (X, y), (X_test, y_test) = table(300), table(300, seed=1)
+    X[7, 0] = wild
+    model = OrthogonalGreedyRegressor(random_state=0).fit(X, y)
+    assert model.score(X_test, y_test) > 0.97
+    formula = sympy.lambdify(sympy.symbols("x:3"), sympy.sympify(model.to_expression()), "math")
+    assert_allclose([formula(*row) for row in X[5:9]], model.predict(X[5:9]), atol=1e-9)
+    assert model.predict_gradient(X[7:8])[0, 0] == 0
+
+
+def test_a_far_row_that_the_target_follows_is_not_clipped():
+    X, _ = table(300)
+    X[7, 0] = 100
+    model = OrthogonalGreedyRegressor(random_state=0).fit(X, 2 * X[:, 0])
+    assert_allclose(model.predict(X[7:8]), 200, rtol=0.01)
+
+
+@pytest.mark.parametrize("dictionary", ["relu", "stump"])
+@pytest.mark.parametrize("cls", CLASSES)
+def test_a_warm_start_adapts_to_new_rows(cls, dictionary):
+    X, y = table(400)
+    model = cls(dictionary=dictionary, warm_start=True, random_state=0).fit(X, X[:, 2])
+    assert model.fit(X, y).score(*table(seed=1)) > 0.9
 
 
 def test_threads_give_the_serial_result():

@@ -50,9 +50,21 @@ def test_every_dictionary_learns_from_one_row_on(model, dictionary):
 
 
 def test_the_stream_teaches_more_than_the_rows_that_can_be_held():
-    model = OrthogonalGreedyRegressor(30, random_state=0)
-    held_only = clone(model).fit(X[-4096:], Y[-4096:])
-    assert error(clone(model).partial_fit(X, Y)) < error(held_only)
+    # With this much noise it is the rows that limit the model, and not its size.
+    streamed = held_only = 0
+    for seed in range(3):
+        rows, y = make_friedman1(24000, 6, noise=3, random_state=seed + 2)
+        model = OrthogonalGreedyRegressor(30, random_state=seed)
+        streamed += error(clone(model).partial_fit(rows, y))
+        held_only += error(clone(model).fit(rows[-4096:], y[-4096:]))
+    assert streamed < held_only
+
+
+@pytest.mark.parametrize("make", [RelaxedGreedyRegressor, PureGreedyRegressor])
+def test_an_automatic_size_does_not_grow_into_noise(make):
+    noise = np.random.default_rng(0).normal(size=3000)
+    model = make(random_state=0).partial_fit(X[:3000], noise)
+    assert np.mean(model.predict(X_TEST) ** 2) < 0.1
 
 
 def test_a_sorted_stream_is_not_forgotten():
