@@ -1,82 +1,29 @@
 """A Pipeline that learns from a stream."""
 
-import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from copy import deepcopy
 from dataclasses import dataclass, field
 from inspect import signature
-from typing import Any, ClassVar, NamedTuple, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
-from scipy import sparse
 from sklearn import get_config
 from sklearn.base import clone
 from sklearn.exceptions import NotFittedError
 from sklearn.frozen import FrozenEstimator
 from sklearn.pipeline import FeatureUnion, Pipeline, make_pipeline
-from sklearn.utils import _safe_indexing, get_tags, indexable
+from sklearn.utils import get_tags
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
-from skgreedy._base import Model, all_or_nothing
+from skgreedy._base import Model
+from skgreedy._batches import Batch, join
 from skgreedy._saving import public, record
 from skgreedy._stream import MAX_BUFFERED_ROWS
 from skgreedy._typing import Array, Data
-from skgreedy._validation import Rule, check_weights, integer
+from skgreedy._validation import Rule, integer
 
 Steps = list[tuple[str, Any]]
-
-
-class _Batch(NamedTuple):
-    X: Data
-    y: Array | None
-    weights: Array | None
-
-    @classmethod
-    def checked(cls, X: Data, y: Data, sample_weight: Data) -> "_Batch":
-        """Return the rows that carry any weight."""
-        X, y = indexable(X, None if y is None else np.asarray(y))
-        batch = cls(X, y, None)
-        if batch.n_rows == 0:
-            raise ValueError("X has 0 samples; a batch needs at least one.")
-        if sample_weight is None:
-            return batch
-        weights = check_weights(sample_weight, batch.n_rows, allow_all_zero=True)
-        batch = batch._replace(weights=weights)
-        return batch if weights.all() else batch.take(np.flatnonzero(weights))
-
-    @property
-    def n_rows(self) -> int:
-        return self.X.shape[0] if hasattr(self.X, "shape") else len(self.X)
-
-    def take(self, rows: Array) -> "_Batch":
-        """Return a copy of some rows."""
-        y, weights = (None if part is None else part[rows] for part in self[1:])
-        X = _safe_indexing(self.X, rows)
-        return _Batch(deepcopy(X) if isinstance(X, list) else X, y, weights)
-
-
-def _stack(tables: list[Data]) -> Data:
-    """Join tables in a container of their own kind."""
-    libraries = {type(table).__module__.partition(".")[0] for table in tables}
-    if libraries == {"pandas"}:
-        return sys.modules["pandas"].concat(tables)
-    if libraries == {"polars"}:
-        return sys.modules["polars"].concat(tables, how="vertical_relaxed")
-    return sparse.vstack(tables, "csr") if "scipy" in libraries else np.concatenate(tables)
-
-
-def _join(batches: list[_Batch]) -> _Batch:
-    targets = [batch.y for batch in batches if batch.y is not None]
-    if 0 < len(targets) < len(batches) or len({y.dtype.kind in "biuf" for y in targets}) > 1:
-        raise ValueError("y is not of the kind (numbers, text or None) of the earlier batches.")
-    weights = [np.ones(b.n_rows) if b.weights is None else b.weights for b in batches]
-    return _Batch(
-        _stack([batch.X for batch in batches]),
-        np.concatenate(targets) if targets else None,
-        np.concatenate(weights) if any(b.weights is not None for b in batches) else None,
-    )
 
 
 def _is_placeholder(step: Any) -> bool:
@@ -107,7 +54,7 @@ def _transform(steps: Steps, X: Data) -> Data:
     return X
 
 
-def _teach(steps: Steps, batch: _Batch, method: str, pupils: list[Any]) -> Data:
+def _teach(steps: Steps, batch: Batch, method: str, pupils: list[Any]) -> Data:
     """Fit the pupils among a chain of transformers, and return the chain's output."""
     for name, step in steps:
         if isinstance(step, Pipeline):
@@ -125,12 +72,10 @@ def _teach(steps: Steps, batch: _Batch, method: str, pupils: list[Any]) -> Data:
 
 
 @contextmanager
-def _afresh(estimators: list[Any]) -> Iterator[None]:
-    """Make estimators forget what they learned, and give it back if the body raises."""
-    before = [estimator.__dict__ for estimator in estimators]
+def _restored_on_failure(estimators: list[Any]) -> Iterator[None]:
+    """Give estimators their attributes back if the body raises."""
+    before = [estimator.__dict__.copy() for estimator in estimators]
     try:
-        for estimator in estimators:
-            estimator.__dict__ = clone(estimator).__dict__
         yield
     except BaseException:
         for estimator, state in zip(estimators, before, strict=True):
@@ -220,7 +165,7 @@ class StreamingPipeline(Model, Pipeline):
             return self.steps[:-1], last
         return self.steps, None
 
-    def _begin(self, batch: _Batch) -> _WarmUp | None:
+    def _begin(self, batch: Batch) -> _WarmUp | None:
         """Refuse steps that cannot stream, and return a new warm-up if any step is unfitted."""
         transformers, learner = self._roles()
         leaves = dict(_leaves(transformers))
@@ -244,26 +189,28 @@ class StreamingPipeline(Model, Pipeline):
             return _WarmUp(int(self.warmup), unfitted + stateless)
         return None if learned or learner is None else _WarmUp(batch.n_rows, stateless)
 
-    def _train(self, features: Data, batch: _Batch, classes: Data) -> None:
+    def _train(self, features: Data, batch: Batch, classes: Data) -> None:
         if (learner := self._roles()[1]) is not None:
             extras = {"classes": classes, "sample_weight": batch.weights}
             given = {name: value for name, value in extras.items() if value is not None}
             learner.partial_fit(features, batch.y, **given)
 
-    def _learn_on(self, batch: _Batch, classes: Data) -> None:
+    def _learn_on(self, batch: Batch, classes: Data) -> None:
         self._train(_transform(self._roles()[0], batch.X), batch, classes)
 
-    def _restart(self, state: _WarmUp, rows: _Batch, n_taught: int) -> None:
+    def _restart(self, state: _WarmUp, rows: Batch, n_taught: int) -> None:
         """Fit the transformers afresh on the first rows, and the last step afresh on all."""
         transformers, learner = self._roles()
         pupils = [step for name, step in _leaves(transformers) if name in state.pupils]
         head = rows.take(np.arange(n_taught))
-        with _afresh(pupils if learner is None else [*pupils, learner]):
+        with _restored_on_failure(steps := pupils if learner is None else [*pupils, learner]):
+            for step in steps:
+                step.__dict__ = clone(step).__dict__
             self._train(_teach(transformers, head, "partial_fit", pupils), head, state.classes)
             if n_taught < rows.n_rows:
                 self._learn_on(rows.take(np.arange(n_taught, rows.n_rows)), state.classes)
 
-    def _warm_up(self, old: _WarmUp, batch: _Batch, classes: Data) -> _WarmUp | None:
+    def _warm_up(self, old: _WarmUp, batch: Batch, classes: Data) -> _WarmUp | None:
         """Learn from a batch, and return the warm-up's next state, or None once it is over."""
         n_rows = old.n_rows + batch.n_rows
         over = n_rows >= old.target
@@ -280,7 +227,7 @@ class StreamingPipeline(Model, Pipeline):
         if old.n_rows:
             # Joining would hide columns that are renamed or out of order.
             _transform(self._roles()[0], batch.take(np.arange(1)).X)
-        rows = _join([_Batch(*parts) for parts in state.batches])
+        rows = join([Batch(*parts) for parts in state.batches])
         try:
             self._restart(state, rows, n_taught)
         except ValueError:
@@ -312,7 +259,7 @@ class StreamingPipeline(Model, Pipeline):
         self : StreamingPipeline
         """
         self._check_parameters()
-        batch = _Batch.checked(X, y, sample_weight)
+        batch = Batch.checked(X, y, sample_weight)
         state = self.__dict__.get("_warm_up_") or self._begin(batch)
         if batch.n_rows == 0:
             return self
@@ -322,11 +269,14 @@ class StreamingPipeline(Model, Pipeline):
             self._warm_up_ = self._warm_up(state, batch, classes)
         return self
 
-    def _end_stream(self) -> None:
+    @contextmanager
+    def _refitting(self) -> Iterator[None]:
+        """End the stream. New transformers must not be left in front of an old model."""
         self._check_parameters()
-        self._forget()
+        with _restored_on_failure([self, *(step for _, step in _leaves(self.steps))]):
+            self._forget()
+            yield
 
-    @all_or_nothing
     def fit(self, X: Data, y: Data = None, sample_weight: Data = None, **params: Any) -> Self:
         """Fit every step on all the rows, as ``Pipeline`` does. `partial_fit` can then go on.
 
@@ -344,17 +294,19 @@ class StreamingPipeline(Model, Pipeline):
         -------
         self : StreamingPipeline
         """
-        self._end_stream()
-        if sample_weight is None:
-            return super().fit(X, y, **params)
-        if get_config()["enable_metadata_routing"]:
-            return super().fit(X, y, sample_weight=sample_weight, **params)
+        with self._refitting():
+            if sample_weight is None:
+                return super().fit(X, y, **params)
+            if get_config()["enable_metadata_routing"]:
+                return super().fit(X, y, sample_weight=sample_weight, **params)
+            return self._fit_weighted(Batch.checked(X, y, sample_weight), params)
+
+    def _fit_weighted(self, batch: Batch, params: dict[str, Any]) -> Self:
         if params:
             raise ValueError(
                 f"To combine weights with {sorted(params)}, name the steps that take them, as in "
                 "stepname__sample_weight."
             )
-        batch = _Batch.checked(X, y, sample_weight)
         if batch.n_rows == 0:
             raise ValueError("Every sample weight is zero; give some row a positive weight.")
         transformers, learner = self._roles()
@@ -364,22 +316,20 @@ class StreamingPipeline(Model, Pipeline):
         return self
 
     @available_if(_inherited("fit_transform"))
-    @all_or_nothing
     def fit_transform(self, X: Data, y: Data = None, **params: Any) -> Data:
         """Fit every step on all the rows, and return the last one's output."""
         if params.get("sample_weight") is not None:
             return self.fit(X, y, **params).transform(X)
-        self._end_stream()
-        return super().fit_transform(X, y, **params)
+        with self._refitting():
+            return super().fit_transform(X, y, **params)
 
     @available_if(_inherited("fit_predict"))
-    @all_or_nothing
     def fit_predict(self, X: Data, y: Data = None, **params: Any) -> Array:
         """Fit every step on all the rows, and return the last one's labels."""
         if params.get("sample_weight") is not None:
             return self.fit(X, y, **params).predict(X)
-        self._end_stream()
-        return super().fit_predict(X, y, **params)
+        with self._refitting():
+            return super().fit_predict(X, y, **params)
 
 
 def make_streaming_pipeline(*steps: Any, warmup: int = 1024) -> StreamingPipeline:

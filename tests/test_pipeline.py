@@ -260,3 +260,12 @@ def test_images_through_both_wavelet_transformers():
     model = make_streaming_pipeline(union, GaussianNB(), warmup=100)
     stream(model, [0, 1, 60, 300], digits.images, digits.target % 3)
     assert_allclose(model[-1].theta_, class_means(expected, digits.target[:300] % 3), atol=1e-12)
+
+
+@pytest.mark.parametrize("weights", [None, np.ones(len(X))])
+def test_a_failed_fit_leaves_every_step_as_it_was(weights):
+    model = make_streaming_pipeline(StandardScaler(), ODAClassifier(6, random_state=0)).fit(X, y)
+    before = model.predict_proba(X)
+    with pytest.raises(ValueError, match="label"):
+        model.fit(100 * X, X[:, 0], sample_weight=weights)
+    assert_array_equal(model.predict_proba(X), before)

@@ -8,6 +8,7 @@ import numpy as np
 from skgreedy._saving import record
 from skgreedy._stream import MAX_BUFFERED_ROWS
 from skgreedy._typing import Array
+from skgreedy.annealing._balance import lopsidedness, recalled, survivors, with_fair_bias
 from skgreedy.annealing._codebook import Codebook, Rows, Scores, route_all
 from skgreedy.annealing._online import (
     MEMORY,
@@ -159,7 +160,7 @@ class SupervisedStream(Stream):
                 Codebook.of(space, points, old.masses, 1.0, old.labels), errors=old.errors
             )
             if settings.half_life is not None:
-                level = _recalled(level, space.embed(X), y, rng)
+                level = recalled(level, space.embed(X), y, rng)
         else:
             label = y[:1] if y.ndim == 1 else None
             level = Codebook.of(space, space.embed(X[:1])[:, :-1], np.zeros(1), 1.0, label)
@@ -283,7 +284,7 @@ class SupervisedStream(Stream):
         distances = level.space.to_own(rows.Z, level.points, cells)
         self.cool(distances, level.points.shape[1], settings.schedule)
         weights = (rows.weights * found).astype(rows.Z.dtype)
-        lopsided = _lopsidedness(level, rows) if classify else 0.0
+        lopsided = lopsidedness(level, rows) if classify else 0.0
         if self.tuner is None:
             shares, errors = scores.of_class(level.labels, rows.targets), wrong
             np.multiply(
@@ -348,56 +349,18 @@ class SupervisedStream(Stream):
         if self.n_before and (isinstance(layout.budget, str) or len(self.levels) > 1):
             budget = max(budget, len(level))
         if (excess := len(self.levels[-1]) - budget) > 0:
-            self._prune(excess)
-
-    def _prune(self, count: int) -> None:
-        """Drop the idlest prototypes of crowded classes; never the last of a class or cell."""
-        level = self.levels[-1]
-        by_class, by_parent = np.bincount(level.labels), np.bincount(level.parents)
-        class_masses = np.bincount(level.labels, level.masses) + 1e-300
-        use = (level.masses + 1) / class_masses[level.labels] / by_class[level.labels]
-        kept = np.ones(len(level), bool)
-        for k in np.argsort(use, kind="stable"):
-            label, parent = level.labels[k], level.parents[k]
-            if by_class[label] > 1 and by_parent[parent] > 1:
-                kept[k], count = False, count - 1
-                by_class[label] -= 1
-                by_parent[parent] -= 1
-                if not count:
-                    break
-        self._resize(level.take(kept), np.flatnonzero(kept))
+            kept = survivors(self.levels[-1], excess)
+            self._resize(self.levels[-1].take(kept), np.flatnonzero(kept))
 
     def _curbed(self, level: Codebook, rows: Rows, lopsided: bool, settings: Settings) -> Codebook:
-        """Give a class that is new, or that floods the stream, no more than its share.
-
-        Tuned prototypes stand back from their rows, so a newcomer in the midst of its own would
-        win everyone's. This shifts its bias to the least log loss on its rows and on old ones.
-        """
+        """Give a class that is new, or that floods the stream, no more than its share."""
         usual = np.bincount(level.labels, level.masses)
         here = np.bincount(rows.targets, rows.weights, len(usual))
-        label = (here / np.maximum(usual, here + 1e-300)).argmax()
+        label = int((here / np.maximum(usual, here + 1e-300)).argmax())
         if self.n_seen <= PERIOD or not (lopsided or here[label] > 0.4 * usual[label]):
             return level
-        sample = self._recall(slice(0, None, 1 + len(self.reservoir) // PERIOD), settings)
-        mine = (level.labels == label).astype(np.int32)
-        shifts, losses = np.linspace(-40, 10, 101), np.zeros(101)
-        share = max(usual[label] / usual.sum(), 2 / PERIOD)
-        for side, part, chosen in (
-            (1, rows, rows.targets == label),
-            (0, sample, sample.targets != label),
-        ):
-            if not chosen.any():
-                return level
-            Z, _, weights, beam = part.take(chosen)
-            sides = np.log(
-                replace(level, labels=mine).posterior(level.score(Z, beam), 2, 0) + 1e-30
-            )
-            against = (sides[:, 0] - sides[:, 1] - shifts[:, None]) * (1 if side else -1)
-            losses += (
-                np.logaddexp(0, against) @ weights / weights.sum() * (share if side else 1 - share)
-            )
-        shift = shifts[losses.argmin()]
-        return replace(level, bias=level.bias + float(shift) * mine.astype(level.bias.dtype))
+        old = self._recall(slice(0, None, 1 + len(self.reservoir) // PERIOD), settings)
+        return with_fair_bias(level, label, max(usual[label] / usual.sum(), 2 / PERIOD), rows, old)
 
     def _replay(self, lopsided: float, settings: Settings, rng: np.random.Generator) -> None:
         """Tune on remembered rows: often while the level is young, or the stream is lopsided."""
@@ -416,26 +379,3 @@ class SupervisedStream(Stream):
             self.levels[-1], self.doubts[chosen] = self.tuner.step(
                 self.levels[-1], rows, self._pace(settings), rng
             )
-
-
-def _recalled(level: Codebook, Z: Array, y: Array, rng: np.random.Generator) -> Codebook:
-    """Move the prototypes that the stream has left behind on to rows of their class."""
-    labels = y if y.ndim == 1 else np.zeros(len(y), int)
-    order = rng.permutation(len(y))
-    order = order[np.argsort(labels[order], kind="stable")]
-    first, last = (np.searchsorted(labels[order], level.labels, end) for end in ("left", "right"))
-    idle = (np.bincount(level.winners(Z), minlength=len(level)) == 0) & (first < last)
-    points = level.points.copy()
-    points[idle] = Z[order[rng.integers(first[idle], last[idle])], :-1]
-    return replace(level, points=points)
-
-
-def _lopsidedness(level: Codebook, rows: Rows) -> float:
-    """Return 0 if the chunk's classes come in about their usual shares, and up to 1 if not."""
-    usual = np.bincount(level.labels, level.masses) + 1e-9
-    here = np.bincount(rows.targets, rows.weights, len(usual)) + 1e-9
-    usual, here = usual / usual.sum(), here / here.sum()
-    chance = 3 * np.sqrt(usual / len(rows.Z)) + 2 / len(rows.Z)
-    return float(
-        min(1, (np.maximum(here - usual - chance, 0) / np.maximum(1 - usual - chance, 0.05)).sum())
-    )
