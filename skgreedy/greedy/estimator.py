@@ -243,7 +243,8 @@ class GreedyRegressor(GreedyModel, ABC):
         """Learn from more rows, building on any earlier `fit` or `partial_fit`.
 
         The model is updated after 1, 2, 4, ... 1,024 rows, and then every 1,024, however the
-        stream is cut into batches. It holds at most 4,096 rows.
+        stream is cut into batches. Past 16,384 rows it is updated when the stream has grown by an
+        eighth, or at once if its error rises. It holds at most 4,096 rows.
 
         Parameters
         ----------
@@ -278,8 +279,12 @@ class GreedyRegressor(GreedyModel, ABC):
         rng = self._rng(past.n_rows)
         if isinstance(past, stream.Sketch):
             past = stream.Past.imagined(past, chunk[1].shape[1], rng)
-        X, y, weights = past.rows_with(chunk, model, self._atoms_source)
         self._past_ = past.extended(chunk, rng)
+        if model is not None and past.n_rows >= stream.MATURE_ROWS:
+            self._past_.backlog = backlog = past.deferred(chunk, model, self._atoms_source)
+            if backlog.n_rows:
+                return
+        X, y, weights = past.rows_with(chunk, model, self._atoms_source)
         job = partial(
             stream.update,
             size=self._size,

@@ -9,13 +9,14 @@ together, so the solver is the one that `fit` uses.
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.linalg import cho_factor, cho_solve
 
 from skgreedy._blocks import one_blas_thread
 from skgreedy._saving import record
 from skgreedy._stream import MAX_BUFFERED_ROWS
 from skgreedy._typing import Array
 from skgreedy.greedy.dictionary import Dictionary, column_moments
-from skgreedy.greedy.expansion import Expansion
+from skgreedy.greedy.expansion import Expansion, atom_blocks
 from skgreedy.greedy.penalised import PenalisedPursuit
 from skgreedy.greedy.pursuit import Pursuit, StepwisePursuit
 from skgreedy.greedy.refined import RefinedPursuit
@@ -26,8 +27,10 @@ CHUNK_ROWS = 1024
 SAMPLE_ROWS = MAX_BUFFERED_ROWS - CHUNK_ROWS
 # More atoms than this would have more parameters than the sample can pin down.
 MAX_STREAM_ATOMS = 224
-# After so many rows, only one chunk in four changes the atoms; the others refit coefficients.
-MATURE_ROWS = 1 << 16
+# After so many rows, an update waits until the stream has grown by a share, or holds a surprise.
+MATURE_ROWS, GROWTH = 1 << 14, 1 / 8
+# A chunk is a surprise if its squared error is so many times the usual one.
+SURPRISE = 1.4
 
 
 @record
@@ -61,6 +64,32 @@ class Sketch:
         return rng.normal(self.means[cells], self.spreads[cells])
 
 
+def _terms(model: Expansion, dictionary: Dictionary, X: Array) -> Array:
+    """Return the centred atoms' values, and then the constant."""
+    terms = np.ones((len(X), len(model.atoms) + 1))
+    for rows, values in atom_blocks(dictionary, X, model.atoms):
+        np.subtract(values, model.means, out=terms[rows, :-1])
+    return terms
+
+
+@record
+@dataclass
+class Backlog:
+    """What the rows since the last update say about the coefficients: their normal equations."""
+
+    gram: Array
+    products: Array
+    n_rows: int
+    # Each output's mean squared error on rows that the model has not yet learned.
+    usual_errors: Array
+
+    def correction(self, terms: Array, weights: Array) -> Array:
+        """Return the change of coefficients, given rows that stand for those before these."""
+        gram = self.gram + (terms.T * weights) @ terms
+        gram += np.diag(1e-6 * gram.diagonal() + 1e-100)
+        return cho_solve(cho_factor(gram), self.products)
+
+
 @record
 @dataclass
 class Past:
@@ -71,6 +100,7 @@ class Past:
     weights: Array
     real: Array
     n_rows: int
+    backlog: Backlog | None = None
 
     @classmethod
     def empty(cls, n_features: int, n_outputs: int) -> "Past":
@@ -88,11 +118,37 @@ class Past:
             return chunk
         copies = self.n_rows / len(self.X)
         predicted = model.predict(dictionary, self.X)
+        if self.backlog is not None and self.backlog.n_rows:
+            terms = _terms(model, dictionary, self.X)
+            earlier = self.weights * (self.n_rows - self.backlog.n_rows) / len(self.X)
+            predicted += terms @ self.backlog.correction(terms, earlier)
         y = predicted + (self.y - predicted) * (self.real / copies)[:, None]
         X, y, weights = map(
             np.concatenate, zip((self.X, y, self.weights * copies), chunk, strict=True)
         )
         return X, y, weights
+
+    def deferred(self, chunk: Rows, model: Expansion, dictionary: Dictionary) -> Backlog:
+        """Return the backlog with the chunk in it, or an empty one if an update is due."""
+        X, y, weights = chunk
+        terms = _terms(model, dictionary, X)
+        residual = y - terms[:, :-1] @ model.coef - model.y_mean
+        errors, old = np.average(residual**2, 0, weights), self.backlog
+        if (
+            old is None
+            or old.n_rows + len(X) > GROWTH * self.n_rows
+            or (errors > SURPRISE * old.usual_errors).any()
+        ):
+            if old is not None:
+                # A run of surprises must not soon come to seem usual.
+                errors = np.minimum(errors, 1.05 * old.usual_errors)
+            return Backlog(np.zeros((1, 1)), np.zeros((1, 1)), 0, errors)
+        root = np.sqrt(weights)[:, None]
+        terms *= root
+        gram, products = terms.T @ terms, terms.T @ (root * residual)
+        return Backlog(
+            old.gram + gram, old.products + products, old.n_rows + len(X), old.usual_errors
+        )
 
     def extended(self, chunk: Rows, rng: np.random.Generator) -> "Past":
         """Return the sample after reservoir sampling of the chunk."""
@@ -155,17 +211,16 @@ def _update_penalised(
     pursuit.alpha *= n_real / n_rows
     pursuit.solve()
     reached = max(error, pursuit.error) <= tol
-    if spare:
-        if not reached:
-            pursuit.prune()
-            pursuit.recruit(size + spare)
-            pursuit.solve()
-            pursuit.shrink(size)
-        if isinstance(pursuit, RefinedPursuit):
-            pursuit.move(1, 25, len(pursuit.X))
+    if not reached:
+        pursuit.prune()
+        pursuit.recruit(size + spare)
+        pursuit.solve()
+        pursuit.shrink(size)
+    if isinstance(pursuit, RefinedPursuit):
+        pursuit.move(1, 25, len(pursuit.X))
     if reached:
         return "tol" if tol else "exact_fit"
-    return "rank" if spare and len(pursuit.atoms) < size else "n_atoms"
+    return "rank" if len(pursuit.atoms) < size else "n_atoms"
 
 
 def _grow_while_evident(pursuit: Pursuit, size: int, tol: float, share: float, n_new: int) -> str:
@@ -202,11 +257,10 @@ def update(
         pursuit.resume(start)
     limit = size or max(_affordable_size(pursuit, n_rows), len(start.atoms))
     # Even at full size, some atoms are swapped for better ones.
-    busy = n_rows < MATURE_ROWS or n_rows // CHUNK_ROWS % 4 == 0
-    spare = -(-limit // 16) if busy else 0
+    spare = -(-limit // 16)
     if isinstance(pursuit, PenalisedPursuit):
         stopped = _update_penalised(pursuit, limit, spare, tol, n_rows, n_real, n_new)
-        if size is None and spare:
+        if size is None:
             pursuit.prune()
     elif isinstance(pursuit, StepwisePursuit):
         pursuit.revise(start, limit - spare)

@@ -7,6 +7,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.base import clone
 from sklearn.datasets import make_friedman1
+from sklearn.linear_model import LinearRegression
 
 from skgreedy import OrthogonalGreedyRegressor, PureGreedyRegressor, RelaxedGreedyRegressor
 from skgreedy.greedy import stream
@@ -81,6 +82,34 @@ def test_partial_fit_builds_on_fit(model):
     model.partial_fit(X[narrow], Y[narrow])
     assert not np.array_equal(model.predict(X_TEST), predicted)
     assert error(model) < 1.2 * before
+
+
+def test_rows_between_updates_count_as_in_least_squares(monkeypatch):
+    monkeypatch.setattr(stream, "MATURE_ROWS", 4096)
+    monkeypatch.setattr(stream, "GROWTH", 0.7)
+    rng = np.random.default_rng(0)
+    rows = rng.normal(size=(60_000, 3))
+    y = rows @ [1, 2, 3] + rng.normal(size=len(rows))
+    model = OrthogonalGreedyRegressor(3, dictionary="features", alpha=0, random_state=0)
+    whole, updates = clone(model).partial_fit(rows, y), {}
+    for stop in range(1024, len(rows), 1024):
+        model = pickle.loads(
+            pickle.dumps(model.partial_fit(rows[stop - 1024 : stop], y[stop - 1024 : stop]))
+        )
+        updates.setdefault(model.coef_.tobytes(), stop)
+    assert len(updates) < 10
+    assert_array_equal(model.coef_, whole.coef_)
+    last = max(updates.values())
+    # The chunks of the updates alone would leave an error of about 0.01.
+    assert_allclose(model.coef_, LinearRegression().fit(rows[:last], y[:last]).coef_, atol=0.003)
+
+
+def test_a_surprise_is_learned_at_once(monkeypatch):
+    monkeypatch.setattr(stream, "MATURE_ROWS", 2048)
+    monkeypatch.setattr(stream, "GROWTH", 1)
+    model = clone(RULES[0]).partial_fit(X[:4096], Y[:4096])
+    far = X[4096:5120] + 3
+    assert np.abs(model.partial_fit(far, np.full(1024, -50.0)).predict(far) + 50).mean() < 2
 
 
 def test_memory_is_bounded(monkeypatch):
