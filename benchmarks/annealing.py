@@ -9,7 +9,6 @@ from typing import Any
 
 import numpy as np
 from sklearn.base import clone, is_classifier
-from sklearn.calibration import CalibratedClassifierCV
 from sklearn.cluster import KMeans
 from sklearn.metrics import log_loss, pairwise_distances_argmin, pairwise_distances_argmin_min
 from sklearn.model_selection import RepeatedStratifiedKFold, cross_val_score
@@ -56,7 +55,7 @@ def assess(model: Any, run: Run, X_test: Any, y_test: Any) -> None:
     last = model[-1] if hasattr(model, "steps") else model
     if hasattr(last, "n_prototypes_"):
         run.report(prototypes=last.n_prototypes_)
-    if isinstance(last, ODAClassifier | CalibratedClassifierCV):
+    if isinstance(last, ODAClassifier | SVC) and hasattr(last, "predict_proba"):
         run.report(log_loss=log_loss(y_test, model.predict_proba(X_test), labels=model.classes_))
     run.report(saved_kB=len(pickle.dumps(model)) / 1e3)
 
@@ -169,7 +168,8 @@ def _defaults(name: str, *others: Any) -> None:
 
 def defaults_on_tables() -> None:
     for name in TABLES:
-        _defaults(name, SVC(), CalibratedClassifierCV(SVC(), cv=3, ensemble=False))
+        # libsvm's pairwise calibration gives a lower log loss than CalibratedClassifierCV.
+        _defaults(name, SVC(probability=True), SVC(C=10, probability=True))
 
 
 def defaults_on_mnist() -> None:
@@ -178,7 +178,8 @@ def defaults_on_mnist() -> None:
 
 def svc_on_mnist() -> None:
     """Apart, and with one run, since SVC takes minutes."""
-    compare("mnist", {str(m): supervised(m, table("mnist")) for m in (ODAClassifier(), SVC())}, 1)
+    models = (ODAClassifier(), SVC(C=10, cache_size=2000))
+    compare("mnist", {str(model): supervised(model, table("mnist")) for model in models}, 1)
 
 
 def authors_model(X: Any, y: Any, size: int) -> tuple[Any, dict[str, Any]]:

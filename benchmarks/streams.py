@@ -96,10 +96,9 @@ def row_by_row_peers() -> None:
         contenders = {
             "ODAClassifier": partial(_one_pass, ODAClassifier(), data),
             "AMFClassifier": partial(forest, *data),
+            "authors'": partial(authors, *data[:2]),
         }
-        if name == "satimage":
-            contenders["authors'"] = partial(authors, *data[:2])
-        compare(name, contenders, 1)
+        compare(name, contenders)
 
 
 def pipelines() -> None:

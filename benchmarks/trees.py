@@ -62,13 +62,13 @@ def _their_pipeline(run: Run) -> None:
     with run.timing("pixels to predictions"), torch.no_grad():
         scattering = ScatteringTorch2D(2, (28, 28), L=4)
         train, test = (
-            torch.cat(
-                [scattering(part) for part in torch.tensor(images, dtype=torch.float32).split(128)]
-            )
-            .flatten(1)
-            .numpy()
+            torch.cat([scattering(part) for part in torch.tensor(images).float().split(128)])
             for images in (X, X_test)
         )
+        # A square root and a scale for each path, as in ours, raise its accuracy.
+        train, test = train.abs().sqrt(), test.abs().sqrt()
+        spread = train.std((0, 2, 3), keepdim=True)
+        train, test = ((part / spread).flatten(1).numpy() for part in (train, test))
         predicted = (
             make_pipeline(PCA(192, whiten=True), SVC(C=10, cache_size=2000))
             .fit(train, y)
