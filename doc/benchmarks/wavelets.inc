@@ -6,7 +6,7 @@ Scattering against Kymatio
 
 ``python -m benchmarks.wavelets images signals one_row``
 
-Rows a second on float32 noise, with ``scaling=None``, on two cores of an AMD EPYC with AVX-512.
+Rows a second on float32 noise, with ``scaling=None``, on two cores.
 Kymatio 0.3 runs at its best batch size, found by doubling from 8; PyTorch 2.13 uses both cores.
 A ratio compares median times of three runs, ours with ``n_jobs=-1`` against the faster back end.
 
@@ -44,7 +44,7 @@ temporary arrays, so it vanishes on small inputs. Haar gains nothing from a seco
 Accuracy with all defaults
 ~~~~~~~~~~~~~~~~~~~~~~~~~~
 
-``python -m benchmarks.wavelets time_series speech digits --data FOLDER``
+``python -m benchmarks.wavelets time_series speech digits``
 
 ``make_pipeline(ScatteringFeatures(), ODAClassifier())`` on the official test rows, as the mean of
 three seeds. BasicMotions has ``channels="last"``. The scattering defaults were chosen by
@@ -53,13 +53,13 @@ cross-validation on the training rows of these sets.
 ======================  =======  ==========  ===========  ====================
 set                     columns  prototypes  accuracy, %  1-NN on raw rows, %
 ======================  =======  ==========  ===========  ====================
-MNIST                   1,953    204         99.36        96.91
-FSDD                    1,824    197         99.0         24.7
-FordA                   469      268         98.0         66.5
-GunPoint                120      2           95.6         91.3
-ArrowHead               210      3           61.9         80.0
-OSULeaf                 402      6           85.8         52.1
-ECG5000                 120      37          94.3         92.5
+MNIST                   1,953    204         99.33        96.91
+FSDD                    1,824    186         98.1         24.7
+FordA                   469      260         98.1         66.5
+GunPoint                120      2           95.8         91.3
+ArrowHead               210      3           60.8         80.0
+OSULeaf                 402      24          86.8         52.1
+ECG5000                 120      37          94.2         92.5
 BasicMotions            720      4           100.0        60.0
 mean of the last six                         89.3         73.7
 ======================  =======  ==========  ===========  ====================
