@@ -52,7 +52,7 @@ def class_means(features, labels=y, weights=None):
 
 
 @parametrize_with_checks(
-    [bayes()],
+    [make_streaming_pipeline(StandardScaler(with_mean=False), GaussianNB(), warmup=100)],
     expected_failed_checks=lambda estimator: {
         "check_dont_overwrite_parameters": AS_PIPELINE,
         "check_estimators_overwrite_params": AS_PIPELINE,
