@@ -13,7 +13,7 @@ from skgreedy import (
     RelaxedGreedyRegressor,
     RidgeDictionary,
 )
-from skgreedy.greedy import orthogonal
+from skgreedy.greedy import _orthogonal
 
 
 class Vectors(Dictionary):
@@ -146,7 +146,7 @@ def test_the_relaxed_rule_is_equation_3(dictionary):
 
 @pytest.mark.parametrize("basis_size", [1 << 24, 5000])
 def test_orthogonal_stages_are_projections_on_nearly_dependent_atoms(basis_size, monkeypatch):
-    monkeypatch.setattr(orthogonal, "BASIS_SIZE", basis_size)
+    monkeypatch.setattr(_orthogonal, "BASIS_SIZE", basis_size)
     X = np.random.default_rng(0).random((1000, 2))
     y, dictionary = np.sin(np.pi * X).prod(axis=1), RidgeDictionary(4)
     model = paper_rule(40, dictionary, fit_intercept=True).fit(X, y)

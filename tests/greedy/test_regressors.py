@@ -18,8 +18,8 @@ from skgreedy import (
     RelaxedGreedyRegressor,
     RidgeDictionary,
 )
-from skgreedy.greedy.network import Network
-from skgreedy.greedy.ridges import SigmoidDictionary
+from skgreedy.greedy._network import Network
+from skgreedy.greedy._ridges import SigmoidDictionary
 
 DICTIONARIES = ["relu", RidgeDictionary(3), "heaviside", "sigmoid", "stump", "features"]
 RULES = {

@@ -7,8 +7,8 @@ import pytest
 from numpy.testing import assert_allclose
 
 from skgreedy import HalfSpaceDictionary, RidgeDictionary
-from skgreedy.greedy.dictionary import Search
-from skgreedy.greedy.halfspaces import StumpDictionary
+from skgreedy.greedy._dictionary import Search
+from skgreedy.greedy._halfspaces import StumpDictionary
 
 
 def every_half_plane(points):

@@ -6,7 +6,7 @@ import numpy as np
 
 from skgreedy._blocks import row_blocks
 from skgreedy._typing import Array
-from skgreedy.greedy.dictionary import Dictionary, Search
+from skgreedy.greedy._dictionary import Dictionary, Search
 
 # One pass over X costs much the same for this many products as for one.
 BATCH = 40

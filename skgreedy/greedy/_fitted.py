@@ -12,11 +12,11 @@ from skgreedy._blocks import row_blocks
 from skgreedy._progress import progress
 from skgreedy._typing import Array, Data
 from skgreedy._validation import check_table
-from skgreedy.greedy.columns import FeatureDictionary
-from skgreedy.greedy.dictionary import Dictionary
-from skgreedy.greedy.expansion import Expansion
-from skgreedy.greedy.halfspaces import HalfSpaceDictionary, StumpDictionary
-from skgreedy.greedy.ridges import RidgeDictionary, SigmoidDictionary, sum_expression
+from skgreedy.greedy._columns import FeatureDictionary
+from skgreedy.greedy._dictionary import Dictionary
+from skgreedy.greedy._expansion import Expansion
+from skgreedy.greedy._halfspaces import HalfSpaceDictionary, StumpDictionary
+from skgreedy.greedy._ridges import RidgeDictionary, SigmoidDictionary, sum_expression
 
 DICTIONARIES: dict[str, Dictionary] = {
     "relu": RidgeDictionary(),

@@ -11,11 +11,11 @@ import numpy as np
 
 from skgreedy._blocks import one_blas_thread, row_blocks
 from skgreedy._typing import Array
-from skgreedy.greedy.expansion import Expansion
-from skgreedy.greedy.pursuit import Pursuit
-from skgreedy.greedy.refined import RefinedPursuit
-from skgreedy.greedy.ridge_search import from_raw, to_raw
-from skgreedy.greedy.selection import Begin, Rows
+from skgreedy.greedy._expansion import Expansion
+from skgreedy.greedy._pursuit import Pursuit
+from skgreedy.greedy._refined import RefinedPursuit
+from skgreedy.greedy._ridge_search import from_raw, to_raw
+from skgreedy.greedy._selection import Begin, Rows
 
 # Given a fresh run, its rows and perhaps a model to start from; says why it stopped.
 Job = Callable[[Pursuit, Rows, Expansion | None], str]

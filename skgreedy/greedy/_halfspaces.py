@@ -8,10 +8,10 @@ import numpy as np
 from skgreedy._saving import public
 from skgreedy._typing import Array
 from skgreedy._validation import AUTO, FLAG, Rule
-from skgreedy.greedy import halfplane
-from skgreedy.greedy.dictionary import Dictionary, Search
-from skgreedy.greedy.ridge_search import RidgeSearch, from_raw, lengths, to_raw
-from skgreedy.greedy.ridges import LOGISTIC, affine_expression, project
+from skgreedy.greedy import _halfplane
+from skgreedy.greedy._dictionary import Dictionary, Search
+from skgreedy.greedy._ridge_search import RidgeSearch, from_raw, lengths, to_raw
+from skgreedy.greedy._ridges import LOGISTIC, affine_expression, project
 
 # The most rows on which exact="auto" searches a plane exactly.
 MAX_AUTO_EXACT_ROWS = 10_000
@@ -24,8 +24,8 @@ def _masses(search: Search) -> Array:
 
 def _mode(search: Search, normalize: bool) -> int:
     if not normalize:
-        return halfplane.RAW
-    return halfplane.CENTRED if search.fit_intercept else halfplane.NORMALIZED
+        return _halfplane.RAW
+    return _halfplane.CENTRED if search.fit_intercept else _halfplane.NORMALIZED
 
 
 def _sort_columns(heights: Array) -> Array:
@@ -39,7 +39,7 @@ def _best_cuts(heights: Array, order: Array, masses: Array, gap: float, mode: in
     """Return the score, the threshold and the side of the best cut of each column."""
     cuts, view = np.empty((len(order), 3)), heights.view()
     view.flags.writeable = False  # One array type, so one compilation.
-    halfplane.best_cuts(view, order, masses, gap, mode, cuts)
+    _halfplane.best_cuts(view, order, masses, gap, mode, cuts)
     return cuts.T
 
 
@@ -95,7 +95,7 @@ class HalfSpaceDictionary(Dictionary):
             heights = project(search.X, to_raw(np.pad(directions, [(0, 0), (0, 1)]), centre, gain))
             order = _sort_columns(heights)
             scores, thresholds, sides = _best_cuts(
-                heights, order, masses, halfplane.MARGIN / 2, mode
+                heights, order, masses, _halfplane.MARGIN / 2, mode
             )
             ridges = np.column_stack([directions, -thresholds]) * sides[:, None]
             return ridges / np.where(directions.any(), lengths(directions), 1)[:, None], scores
@@ -110,7 +110,7 @@ class HalfSpaceDictionary(Dictionary):
             ridges, scores = cut(directions / lengths(directions)[:, None])
         if exact:
             plane, merged = self._distinct_points(search, varying, masses)
-            if (normal := halfplane.best_direction(plane, merged, mode, scores[0])) is not None:
+            if (normal := _halfplane.best_direction(plane, merged, mode, scores[0])) is not None:
                 directions = np.zeros((1, len(gain)))
                 directions[0, varying] = normal
                 ridges, scores = cut(directions)
@@ -121,7 +121,7 @@ class HalfSpaceDictionary(Dictionary):
         if "plane" not in search.cache:
             points = search.X[:, varying].astype(np.float64)
             points = (points - np.median(points, axis=0)) * search.frame[1][varying]
-            keys = np.round(points / halfplane.MARGIN) @ [1, 1j]
+            keys = np.round(points / _halfplane.MARGIN) @ [1, 1j]
             _, first, owners = np.unique(keys, return_index=True, return_inverse=True)
             search.cache["plane"] = points[first].T, owners
         plane, owners = search.cache["plane"]

@@ -12,12 +12,12 @@ from scipy.linalg import cho_factor, cho_solve, solve_triangular
 
 from skgreedy._blocks import row_blocks
 from skgreedy._typing import Array
-from skgreedy.greedy.expansion import Expansion
-from skgreedy.greedy.gram import JITTER, backward_elimination, forward_selection, orthonormaliser
-from skgreedy.greedy.orthogonal import BASIS_SIZE
-from skgreedy.greedy.pursuit import Pursuit
-from skgreedy.greedy.ridge_search import lengths
-from skgreedy.greedy.scout import MAX_POOL, Scout
+from skgreedy.greedy._expansion import Expansion
+from skgreedy.greedy._gram import JITTER, backward_elimination, forward_selection, orthonormaliser
+from skgreedy.greedy._orthogonal import BASIS_SIZE
+from skgreedy.greedy._pursuit import Pursuit
+from skgreedy.greedy._ridge_search import lengths
+from skgreedy.greedy._scout import MAX_POOL, Scout
 
 # An automatic penalty starts from this many noise levels, divided by the number of atoms.
 STRENGTH = 2.0

@@ -4,14 +4,14 @@ from typing import Any
 
 from skgreedy._saving import public
 from skgreedy._typing import Seed
-from skgreedy.greedy.dictionary import Dictionary
-from skgreedy.greedy.estimator import GreedyRegressor
-from skgreedy.greedy.orthogonal import OrthogonalPursuit
-from skgreedy.greedy.penalised import PenalisedPursuit
-from skgreedy.greedy.pure import PurePursuit, RelaxedPursuit
-from skgreedy.greedy.pursuit import Pursuit
-from skgreedy.greedy.refined import RefinedPursuit
-from skgreedy.greedy.ridges import SmoothRidges
+from skgreedy.greedy._dictionary import Dictionary
+from skgreedy.greedy._estimator import GreedyRegressor
+from skgreedy.greedy._orthogonal import OrthogonalPursuit
+from skgreedy.greedy._penalised import PenalisedPursuit
+from skgreedy.greedy._pure import PurePursuit, RelaxedPursuit
+from skgreedy.greedy._pursuit import Pursuit
+from skgreedy.greedy._refined import RefinedPursuit
+from skgreedy.greedy._ridges import SmoothRidges
 
 
 @public

@@ -10,8 +10,8 @@ import numpy as np
 from skgreedy._saving import public
 from skgreedy._typing import Array
 from skgreedy._validation import Rule, integer
-from skgreedy.greedy.dictionary import Dictionary, Search
-from skgreedy.greedy.ridge_search import Activation, RidgeSearch
+from skgreedy.greedy._dictionary import Dictionary, Search
+from skgreedy.greedy._ridge_search import Activation, RidgeSearch
 
 
 def project(X: Array, atoms: Array) -> Array:

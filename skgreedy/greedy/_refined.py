@@ -6,10 +6,10 @@ import numpy as np
 
 from skgreedy._blocks import row_blocks
 from skgreedy._typing import Array
-from skgreedy.greedy.network import Block, Network
-from skgreedy.greedy.penalised import PenalisedPursuit
-from skgreedy.greedy.ridge_search import from_raw, lengths, standard_columns, to_raw
-from skgreedy.greedy.ridges import SmoothRidges
+from skgreedy.greedy._network import Block, Network
+from skgreedy.greedy._penalised import PenalisedPursuit
+from skgreedy.greedy._ridge_search import from_raw, lengths, standard_columns, to_raw
+from skgreedy.greedy._ridges import SmoothRidges
 
 # Below this error, relative to the spread of y, the data are clean enough to repay more work.
 CLEAN = 0.05

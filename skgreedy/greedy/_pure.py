@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 
 from skgreedy._typing import Array
-from skgreedy.greedy.expansion import Expansion
-from skgreedy.greedy.pursuit import ROUNDING, StepwisePursuit
+from skgreedy.greedy._expansion import Expansion
+from skgreedy.greedy._pursuit import ROUNDING, StepwisePursuit
 
 
 class PurePursuit(StepwisePursuit):

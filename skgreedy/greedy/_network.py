@@ -11,9 +11,9 @@ import numpy as np
 from scipy.linalg import get_blas_funcs, get_lapack_funcs
 
 from skgreedy._typing import Array
-from skgreedy.greedy.gram import orthonormaliser
-from skgreedy.greedy.lbfgs import Solve, minimise
-from skgreedy.greedy.ridge_search import Activation, lengths
+from skgreedy.greedy._gram import orthonormaliser
+from skgreedy.greedy._lbfgs import Solve, minimise
+from skgreedy.greedy._ridge_search import Activation, lengths
 
 # Standardised rows, targets and weights, with one column for each row of data.
 Block = tuple[Array, Array, Array]

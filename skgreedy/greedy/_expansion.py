@@ -8,7 +8,7 @@ import numpy as np
 from skgreedy._blocks import row_blocks
 from skgreedy._saving import record
 from skgreedy._typing import Array
-from skgreedy.greedy.dictionary import Dictionary
+from skgreedy.greedy._dictionary import Dictionary
 
 
 def atom_blocks(dictionary: Dictionary, X: Array, atoms: Array) -> Iterator[tuple[slice, Array]]:

@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 
 from skgreedy._typing import Array
-from skgreedy.greedy.gram import forward_selection, orthonormaliser
-from skgreedy.greedy.pursuit import Loop, stack
+from skgreedy.greedy._gram import forward_selection, orthonormaliser
+from skgreedy.greedy._pursuit import Loop, stack
 
 MAX_POOL = 96
 

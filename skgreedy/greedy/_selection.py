@@ -11,10 +11,10 @@ import numpy as np
 from skgreedy._blocks import map_tasks, one_blas_thread
 from skgreedy._copies import first_copies
 from skgreedy._typing import Array
-from skgreedy.greedy.expansion import Expansion
-from skgreedy.greedy.penalised import PenalisedPursuit, next_size
-from skgreedy.greedy.pursuit import Pursuit, Tick
-from skgreedy.greedy.refined import RefinedPursuit
+from skgreedy.greedy._expansion import Expansion
+from skgreedy.greedy._penalised import PenalisedPursuit, next_size
+from skgreedy.greedy._pursuit import Pursuit, Tick
+from skgreedy.greedy._refined import RefinedPursuit
 
 # A larger model must lower the held-out squared error by this factor.
 IMPROVEMENT = 0.995

@@ -8,7 +8,7 @@ import numpy as np
 
 from skgreedy._compile import kernel
 from skgreedy._typing import Array
-from skgreedy.greedy.dictionary import Search
+from skgreedy.greedy._dictionary import Search
 
 N_BINS = 48
 # The most numbers of X that a search looks at.

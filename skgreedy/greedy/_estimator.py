@@ -30,11 +30,11 @@ from skgreedy._validation import (
     one_of,
     real,
 )
-from skgreedy.greedy import stream, units
-from skgreedy.greedy.dictionary import Dictionary, column_moments
-from skgreedy.greedy.fitted import DICTIONARIES, GreedyModel
-from skgreedy.greedy.pursuit import Pursuit, Tick
-from skgreedy.greedy.selection import Begin, Rows, Splits, default_splits, fit_pursuit
+from skgreedy.greedy import _stream, _units
+from skgreedy.greedy._dictionary import Dictionary, column_moments
+from skgreedy.greedy._fitted import DICTIONARIES, GreedyModel
+from skgreedy.greedy._pursuit import Pursuit, Tick
+from skgreedy.greedy._selection import Begin, Rows, Splits, default_splits, fit_pursuit
 
 
 def _clip_limits(X: Array, y: Array) -> Array:
@@ -170,11 +170,11 @@ class GreedyRegressor(GreedyModel, ABC):
             )
         return splits
 
-    def _learn(self, job: units.Job, begin: Begin, X: Array, y: Array, weights: Array) -> None:
+    def _learn(self, job: _units.Job, begin: Begin, X: Array, y: Array, weights: Array) -> None:
         """Run a job on outputs of unit spread, from the present model if there is one."""
         scale = _spread(y, weights)
         start = self._expansion_.scaled(1 / scale) if self.__sklearn_is_fitted__() else None
-        pursuit, stop_reason = units.run(job, begin, (X, y / scale, weights), start)
+        pursuit, stop_reason = _units.run(job, begin, (X, y / scale, weights), start)
         expansion, errors = pursuit.result()
         # A stage adds many atoms at once, and may pass the tolerance by more than it must.
         enough = np.flatnonzero(errors.mean(axis=1) <= (self.tol or 0) ** 2)
@@ -224,9 +224,9 @@ class GreedyRegressor(GreedyModel, ABC):
             )
             self._learn(job, begin, X, y, weights)
             tick(self.n_atoms_)
-        self._past_: stream.Past | stream.Sketch = stream.Sketch.of(X, weights, self._rng(0))
+        self._past_: _stream.Past | _stream.Sketch = _stream.Sketch.of(X, weights, self._rng(0))
         # Chunks start short again, so that a few more rows soon count.
-        self._chunker_ = Chunker(stream.CHUNK_ROWS, n_released=32)
+        self._chunker_ = Chunker(_stream.CHUNK_ROWS, n_released=32)
         return self
 
     def _lift_crowded_limits(self, X: Array) -> None:
@@ -261,12 +261,12 @@ class GreedyRegressor(GreedyModel, ABC):
         weights = check_weights(sample_weight, len(X), allow_all_zero=not first)
         weights, X, y = drop_weightless(weights, X, y)
         if first:
-            self._past_ = stream.Past.empty(X.shape[1], y.shape[1])
-            self._chunker_ = Chunker(stream.CHUNK_ROWS)
+            self._past_ = _stream.Past.empty(X.shape[1], y.shape[1])
+            self._chunker_ = Chunker(_stream.CHUNK_ROWS)
         # Feed a copy, so that a call that fails leaves the model as it was.
         held = self._chunker_
         self._chunker_ = Chunker(held.period, held.n_released, held.n_waiting, held.waiting.copy())
-        n_chunks = len(X) // stream.CHUNK_ROWS
+        n_chunks = len(X) // _stream.CHUNK_ROWS
         chunks = self._chunker_.feed(X, y, weights)
         for X, y, weights in progress(chunks, self.verbose and n_chunks > 1, "Chunks", n_chunks):
             self._learn_chunk((X.astype(np.float64), y, weights))
@@ -277,16 +277,16 @@ class GreedyRegressor(GreedyModel, ABC):
         chunk = (self._clipped(chunk[0]), *chunk[1:])
         past, model = self._past_, getattr(self, "_expansion_", None)
         rng = self._rng(past.n_rows)
-        if isinstance(past, stream.Sketch):
-            past = stream.Past.imagined(past, chunk[1].shape[1], rng)
+        if isinstance(past, _stream.Sketch):
+            past = _stream.Past.imagined(past, chunk[1].shape[1], rng)
         self._past_ = past.extended(chunk, rng)
-        if model is not None and past.n_rows >= stream.MATURE_ROWS:
+        if model is not None and past.n_rows >= _stream.MATURE_ROWS:
             self._past_.backlog = backlog = past.deferred(chunk, model, self._atoms_source)
             if backlog.n_rows:
                 return
         X, y, weights = past.rows_with(chunk, model, self._atoms_source)
         job = partial(
-            stream.update,
+            _stream.update,
             size=self._size,
             tol=self.tol or 0.0,
             n_rows=self._past_.n_rows,

@@ -5,9 +5,9 @@ from typing import Any
 import numpy as np
 
 from skgreedy._typing import Array
-from skgreedy.greedy.expansion import Expansion, atom_blocks, combine
-from skgreedy.greedy.gram import forward_selection
-from skgreedy.greedy.pursuit import ROUNDING, StepwisePursuit
+from skgreedy.greedy._expansion import Expansion, atom_blocks, combine
+from skgreedy.greedy._gram import forward_selection
+from skgreedy.greedy._pursuit import ROUNDING, StepwisePursuit
 
 # The most numbers that an orthonormal basis may take (128 MB).
 BASIS_SIZE = 1 << 24

@@ -7,8 +7,8 @@ import numpy as np
 
 from skgreedy._blocks import row_blocks
 from skgreedy._typing import Array
-from skgreedy.greedy.dictionary import Dictionary, Search
-from skgreedy.greedy.expansion import Expansion, atom_blocks, combine
+from skgreedy.greedy._dictionary import Dictionary, Search
+from skgreedy.greedy._expansion import Expansion, atom_blocks, combine
 
 # A norm that has shrunk by this factor is rounding error.
 ROUNDING = 1e-11

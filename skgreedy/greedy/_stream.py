@@ -15,13 +15,13 @@ from skgreedy._blocks import one_blas_thread
 from skgreedy._saving import record
 from skgreedy._stream import MAX_BUFFERED_ROWS
 from skgreedy._typing import Array
-from skgreedy.greedy.dictionary import Dictionary, column_moments
-from skgreedy.greedy.expansion import Expansion, atom_blocks
-from skgreedy.greedy.penalised import PenalisedPursuit
-from skgreedy.greedy.pursuit import Pursuit, StepwisePursuit
-from skgreedy.greedy.refined import RefinedPursuit
-from skgreedy.greedy.ridge_search import lengths
-from skgreedy.greedy.selection import Rows
+from skgreedy.greedy._dictionary import Dictionary, column_moments
+from skgreedy.greedy._expansion import Expansion, atom_blocks
+from skgreedy.greedy._penalised import PenalisedPursuit
+from skgreedy.greedy._pursuit import Pursuit, StepwisePursuit
+from skgreedy.greedy._refined import RefinedPursuit
+from skgreedy.greedy._ridge_search import lengths
+from skgreedy.greedy._selection import Rows
 
 CHUNK_ROWS = 1024
 SAMPLE_ROWS = MAX_BUFFERED_ROWS - CHUNK_ROWS
