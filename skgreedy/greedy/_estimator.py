@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from functools import partial
 from typing import Any, ClassVar, Self
 
@@ -37,9 +38,8 @@ from skgreedy.greedy._pursuit import Pursuit, Tick
 from skgreedy.greedy._selection import Begin, Rows, Splits, default_splits, fit_pursuit
 
 
-def _clip_limits(X: Array, y: Array) -> Array:
-    """Return the fences that some cell of X lies beyond, unless y follows it out there."""
-    some = slice(0, None, 1 + len(X) // 2048)
+def _clip_limits(X: Array, y: Array, some: Array | slice) -> Array:
+    """Return the fences of `some` rows that a cell of X lies beyond, unless y follows it there."""
     limits, (low, high) = fences_of(X[some], 1), fences_of(y[some], 0.5)
     extreme = ((y < low) | (y > high)).any(axis=1)
     for limit, sign, farthest in zip(limits, (-1, 1), (np.min, np.max), strict=True):
@@ -209,7 +209,7 @@ class GreedyRegressor(GreedyModel, ABC):
         if warm:
             self._lift_crowded_limits(X)
         elif self._clips:
-            self.clip_limits_ = _clip_limits(X, y)
+            self.clip_limits_ = _clip_limits(X, y, slice(0, None, 1 + len(X) // 2048))
         X = self._clipped(X)
         with _atom_counter(self.verbose, self._size) as tick:
             begin = partial(self._pursuit, self._seed_)
@@ -273,17 +273,23 @@ class GreedyRegressor(GreedyModel, ABC):
         return self
 
     def _learn_chunk(self, chunk: Rows) -> None:
-        self._lift_crowded_limits(chunk[0])
-        chunk = (self._clipped(chunk[0]), *chunk[1:])
         past, model = self._past_, getattr(self, "_expansion_", None)
         rng = self._rng(past.n_rows)
         if isinstance(past, _stream.Sketch):
             past = _stream.Past.imagined(past, chunk[1].shape[1], rng)
         self._past_ = past.extended(chunk, rng)
+        self._lift_crowded_limits(chunk[0])
         if model is not None and past.n_rows >= _stream.MATURE_ROWS:
-            self._past_.backlog = backlog = past.deferred(chunk, model, self._atoms_source)
+            clipped = (self._clipped(chunk[0]), *chunk[1:])
+            self._past_.backlog = backlog = past.deferred(clipped, model, self._atoms_source)
             if backlog.n_rows:
                 return
+        # Stand-ins for the rows of `fit` cannot say which values were wild.
+        if self._clips and past.real.all():
+            typical = np.append(past.typical, np.ones(len(chunk[0]), bool))
+            X, y = np.concatenate([past.X, chunk[0]]), np.concatenate([past.y, chunk[1]])
+            self.clip_limits_ = _clip_limits(X, y, typical)
+        past, chunk = replace(past, X=self._clipped(past.X)), (self._clipped(chunk[0]), *chunk[1:])
         X, y, weights = past.rows_with(chunk, model, self._atoms_source)
         job = partial(
             _stream.update,

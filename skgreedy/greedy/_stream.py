@@ -1,6 +1,6 @@
 """Learn from a stream with a bounded number of rows in hand.
 
-A uniform sample of the past is kept. Each of its rows stands for itself, with its own target,
+A sample of the past is kept. Each of its rows stands for itself, with its own target,
 and for its share of the rows that are gone, with the model's prediction as the target: the
 model is the record of what those rows taught. An update fits the sample and the new chunk
 together, so the solver is the one that `fit` uses.
@@ -93,39 +93,59 @@ class Backlog:
 @record
 @dataclass
 class Past:
-    """A uniform sample of the `n_rows` rows so far. One that is not `real` came from a sketch."""
+    """A priority sample of the `n_rows` rows so far. One that is not `real` came from a sketch.
+
+    A row's priority is its rarity over a uniform random number, and the highest are kept. So
+    the few rows of a rare category stay, where a uniform sample would lose them all.
+    """
 
     X: Array
     y: Array
     weights: Array
     real: Array
+    rarities: Array
+    priorities: Array
     n_rows: int
+    # The highest priority that has been dropped.
+    threshold: float = 1.0
     backlog: Backlog | None = None
 
     @classmethod
     def empty(cls, n_features: int, n_outputs: int) -> "Past":
-        return cls(np.empty((0, n_features)), np.empty((0, n_outputs)), np.empty(0), np.empty(0), 0)
+        none = np.empty(0)
+        return cls(np.empty((0, n_features)), np.empty((0, n_outputs)), none, none, none, none, 0)
 
     @classmethod
     def imagined(cls, sketch: Sketch, n_outputs: int, rng: np.random.Generator) -> "Past":
         count = min(sketch.n_rows, SAMPLE_ROWS)
-        y, weights = np.zeros((count, n_outputs)), np.full(count, sketch.mean_weight)
-        return cls(sketch.draw(count, rng), y, weights, np.zeros(count), sketch.n_rows)
+        X, y = sketch.draw(count, rng), np.zeros((count, n_outputs))
+        weights, copies = np.full(count, sketch.mean_weight), sketch.n_rows / count
+        priorities = copies / (1 - rng.random(count))
+        return cls(
+            X, y, weights, np.zeros(count), np.ones(count), priorities, sketch.n_rows, copies
+        )
+
+    @property
+    def copies(self) -> Array:
+        """How many rows each one stands for."""
+        return np.maximum(self.threshold / self.rarities, 1)
+
+    @property
+    def typical(self) -> Array:
+        """A mask of the rows that owe nothing to their rarity, and so are a uniform sample."""
+        return self.priorities >= self.threshold * self.rarities
 
     def rows_with(self, chunk: Rows, model: Expansion | None, dictionary: Dictionary) -> Rows:
         """Return rows that stand for the whole past, followed by the chunk."""
         if model is None:
             return chunk
-        copies = self.n_rows / len(self.X)
-        predicted = model.predict(dictionary, self.X)
+        weights, predicted = self.weights * self.copies, model.predict(dictionary, self.X)
         if self.backlog is not None and self.backlog.n_rows:
             terms = _terms(model, dictionary, self.X)
-            earlier = self.weights * (self.n_rows - self.backlog.n_rows) / len(self.X)
+            earlier = weights * (1 - self.backlog.n_rows / self.n_rows)
             predicted += terms @ self.backlog.correction(terms, earlier)
-        y = predicted + (self.y - predicted) * (self.real / copies)[:, None]
-        X, y, weights = map(
-            np.concatenate, zip((self.X, y, self.weights * copies), chunk, strict=True)
-        )
+        y = predicted + (self.y - predicted) * (self.real / self.copies)[:, None]
+        X, y, weights = map(np.concatenate, zip((self.X, y, weights), chunk, strict=True))
         return X, y, weights
 
     def deferred(self, chunk: Rows, model: Expansion, dictionary: Dictionary) -> Backlog:
@@ -151,19 +171,20 @@ class Past:
         )
 
     def extended(self, chunk: Rows, rng: np.random.Generator) -> "Past":
-        """Return the sample after reservoir sampling of the chunk."""
-        held, n_new = len(self.X), len(chunk[0])
-        kept = np.arange(held + n_new)
-        if len(kept) > SAMPLE_ROWS:
-            n_taken = rng.binomial(SAMPLE_ROWS, n_new / (self.n_rows + n_new))
-            n_taken = int(np.clip(n_taken, SAMPLE_ROWS - held, n_new))
-            old = rng.choice(held, SAMPLE_ROWS - n_taken, replace=False)
-            kept = np.append(old, held + rng.choice(n_new, n_taken, replace=False))
-        pairs = zip(
-            (self.X, self.y, self.weights, self.real), (*chunk, np.ones(n_new)), strict=True
-        )
-        X, y, weights, real = (np.concatenate(pair)[kept] for pair in pairs)
-        return Past(X, y, weights, real, self.n_rows + n_new)
+        """Return the sample after it has been offered the chunk."""
+        n_new, X = len(chunk[0]), np.concatenate([self.X, chunk[0]])
+        shares = np.append(self.copies, np.ones(n_new))
+        centre, spread = column_moments(X, shares / shares.sum())
+        farthest = (((chunk[0] - centre) / np.where(spread > 0, spread, np.inf)) ** 2).max(axis=1)
+        # In a normal table, a row's farthest cell lies about this far out.
+        rarities = np.maximum(farthest / (1 + 2 * np.log(X.shape[1])), 1)
+        old = self.y, self.weights, self.real, self.rarities, self.priorities
+        new = *chunk[1:], np.ones(n_new), rarities, rarities / (1 - rng.random(n_new))
+        columns = [X, *map(np.concatenate, zip(old, new, strict=True))]
+        order = np.argsort(-columns[-1])
+        threshold = float(columns[-1][order[SAMPLE_ROWS:]].max(initial=self.threshold))
+        X, y, weights, real, rarities, priorities = (c[order[:SAMPLE_ROWS]] for c in columns)
+        return Past(X, y, weights, real, rarities, priorities, self.n_rows + n_new, threshold)
 
 
 def _affordable_size(pursuit: Pursuit, n_rows: int) -> int:
@@ -174,13 +195,15 @@ def _affordable_size(pursuit: Pursuit, n_rows: int) -> int:
     return min(int(np.ceil(size)), MAX_STREAM_ATOMS)
 
 
-def _evident_alpha(pursuit: PenalisedPursuit, error: float, n_rows: int, size: int) -> float:
+def _evident_alpha(
+    pursuit: PenalisedPursuit, error: float, spread: float, n_rows: int, size: int
+) -> float:
     """Return the penalty under which the present model is a typical draw from its prior.
 
     This is MacKay's evidence rule, with a rough count of the well-determined parameters. It
     would keep a small model small, so it is capped, the more so the less noise there is.
     """
-    ceiling = pursuit.noise_level(error, n_rows) * (3 / size + error**4 / 2)
+    ceiling = pursuit.noise_level(error, n_rows) * (3 / size + 0.7 * (error / spread) ** 4)
     shares = pursuit.costs() * lengths(pursuit.coef)
     if not len(shares):
         return ceiling
@@ -189,9 +212,13 @@ def _evident_alpha(pursuit: PenalisedPursuit, error: float, n_rows: int, size: i
     return float(min(n_fitted * error**2 / (n_rows * shares.sum()), ceiling))
 
 
-def _error_on_new_rows(pursuit: Pursuit, n_new: int) -> float:
-    errors = (pursuit.residual[-n_new:] ** 2).mean(axis=1)
-    return min(float(np.sqrt(np.average(errors, weights=pursuit.weights[-n_new:]))), 1.0)
+def _error_on_new_rows(pursuit: Pursuit, n_new: int) -> tuple[float, float]:
+    """Return the error, and the spread of y, which the predictions among the targets understate."""
+    error, spread = (
+        float(np.sqrt(np.average((part[-n_new:] ** 2).mean(axis=1), 0, pursuit.weights[-n_new:])))
+        for part in (pursuit.residual, pursuit.target)
+    )
+    return min(error, spread := max(spread, 1.0)), spread
 
 
 def _update_penalised(
@@ -204,9 +231,9 @@ def _update_penalised(
     n_new: int,
 ) -> str:
     """Take on `spare` atoms more than `size`, keep the best, and move them."""
-    error = _error_on_new_rows(pursuit, n_new)
+    error, spread = _error_on_new_rows(pursuit, n_new)
     if pursuit.adaptive:
-        pursuit.alpha = _evident_alpha(pursuit, error, n_rows, size)
+        pursuit.alpha = _evident_alpha(pursuit, error, spread, n_rows, size)
     # The predictions that stand for the lost rows have been shrunk by the penalty already.
     pursuit.alpha *= n_real / n_rows
     pursuit.solve()
@@ -223,16 +250,21 @@ def _update_penalised(
     return "rank" if len(pursuit.atoms) < size else "n_atoms"
 
 
-def _grow_while_evident(pursuit: Pursuit, size: int, tol: float, share: float, n_new: int) -> str:
-    """Add atoms that gain more than they would from noise, of which a parameter fits `share`."""
+def _grow_while_evident(pursuit: Pursuit, size: int, tol: float) -> str:
+    """Add atoms that match the residual better than the best of them would match noise.
+
+    The match is measured against its own scatter over the rows, so a few rows cannot carry it.
+    """
     stopped = "n_atoms"
     while stopped == "n_atoms" and len(pursuit.atoms) < size:
-        before, error = vars(pursuit).copy(), pursuit.error
+        before, pull = vars(pursuit).copy(), pursuit.weighted_residual
         stopped = pursuit.grow(len(pursuit.atoms) + 1, tol)
-        chance = share * pursuit.atoms.shape[1] * _error_on_new_rows(pursuit, n_new) ** 2
-        if stopped == "n_atoms" and error**2 - pursuit.error**2 < 1.5 * chance:
-            pursuit.__dict__ = before
-            break
+        if stopped == "n_atoms":
+            terms = pursuit.centred_values(pursuit.atoms[-1:])[0] * pull
+            evidence = (terms.sum(axis=0) ** 2).sum() / (terms**2).sum(axis=0).mean()
+            if evidence < 3 + 0.3 * (pursuit.atoms.shape[1] + pull.shape[1]):
+                pursuit.__dict__ = before
+                break
     return stopped
 
 
@@ -265,7 +297,7 @@ def update(
     elif isinstance(pursuit, StepwisePursuit):
         pursuit.revise(start, limit - spare)
         if size is None:
-            stopped = _grow_while_evident(pursuit, limit, tol, n_real / n_rows**2, n_new)
+            stopped = _grow_while_evident(pursuit, limit, tol)
         else:
             stopped = pursuit.grow(limit, tol)
     return "rows" if size is None and stopped == "n_atoms" else stopped

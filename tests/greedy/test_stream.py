@@ -61,11 +61,30 @@ def test_the_stream_teaches_more_than_the_rows_that_can_be_held():
     assert streamed < held_only
 
 
-@pytest.mark.parametrize("make", [RelaxedGreedyRegressor, PureGreedyRegressor])
-def test_an_automatic_size_does_not_grow_into_noise(make):
-    noise = np.random.default_rng(0).normal(size=3000)
-    model = make(random_state=0).partial_fit(X[:3000], noise)
-    assert np.mean(model.predict(X_TEST) ** 2) < 0.1
+@pytest.mark.parametrize(
+    "make", [OrthogonalGreedyRegressor, RelaxedGreedyRegressor, PureGreedyRegressor]
+)
+def test_a_faint_signal_is_learned_and_its_noise_is_not(make):
+    rng = np.random.default_rng(5)
+    rows, fresh = rng.normal(size=(16384, 8)), rng.normal(size=(2000, 8))
+    model = make(random_state=0).partial_fit(rows, 0.3 * rows[:, 0] + rng.normal(size=len(rows)))
+    assert model.score(fresh, 0.3 * fresh[:, 0]) > 0.6
+
+
+def test_rare_categories_are_not_forgotten():
+    rng = np.random.default_rng(0)
+    rows = np.c_[rng.normal(size=(40_000, 2)), rng.random((40_000, 10)) < 3e-4]
+    y = 10 * rows.sum(axis=1) + rng.normal(0, 0.3, len(rows))
+    model = OrthogonalGreedyRegressor(dictionary="features", random_state=0).partial_fit(rows, y)
+    assert_allclose(model.coef_, 10, atol=0.5)
+
+
+def test_a_stream_clips_wild_cells():
+    wild = X[:4096].copy()
+    wild[::1000, 5] = -999
+    model = OrthogonalGreedyRegressor(30, random_state=0).partial_fit(wild, Y[:4096])
+    assert -2 < model.clip_limits_[0, 5] < 0
+    assert error(model) < 0.6
 
 
 def test_a_sorted_stream_is_not_forgotten():
@@ -90,6 +109,7 @@ def test_rows_between_updates_count_as_in_least_squares(monkeypatch):
     rng = np.random.default_rng(0)
     rows = rng.normal(size=(60_000, 3))
     y = rows @ [1, 2, 3] + rng.normal(size=len(rows))
+    y[8192:] += 0.4 * rows[8192:, 0]
     model = OrthogonalGreedyRegressor(3, dictionary="features", alpha=0, random_state=0)
     whole, updates = clone(model).partial_fit(rows, y), {}
     for stop in range(1024, len(rows), 1024):
@@ -100,8 +120,8 @@ def test_rows_between_updates_count_as_in_least_squares(monkeypatch):
     assert len(updates) < 10
     assert_array_equal(model.coef_, whole.coef_)
     last = max(updates.values())
-    # The chunks of the updates alone would leave an error of about 0.01.
-    assert_allclose(model.coef_, LinearRegression().fit(rows[:last], y[:last]).coef_, atol=0.003)
+    # The chunks of the updates alone would understate the later slope by about 0.2.
+    assert_allclose(model.coef_, LinearRegression().fit(rows[:last], y[:last]).coef_, atol=0.02)
 
 
 def test_a_surprise_is_learned_at_once(monkeypatch):
