@@ -221,6 +221,8 @@ class StreamingPipeline(Model, Pipeline):
             classes = np.union1d(old.classes, classes)
         state = _WarmUp(old.target, old.pupils, n_rows, [*old.batches, kept], classes)
         n_taught = old.target if over else _checkpoint(n_rows)
+        if old.n_rows:
+            self._begin(batch)  # Refuses a step that was replaced since the last batch.
         if n_taught <= old.n_rows:
             self._learn_on(batch, classes)
             return state

@@ -269,3 +269,9 @@ def test_a_failed_fit_leaves_every_step_as_it_was(weights):
     with pytest.raises(ValueError, match="label"):
         model.fit(100 * X, X[:, 0], sample_weight=weights)
     assert_array_equal(model.predict_proba(X), before)
+
+
+def test_a_step_that_is_replaced_during_warm_up_is_refused_by_name():
+    model = bayes().partial_fit(X[:64], y[:64], classes=CLASSES)
+    with pytest.raises(ValueError, match="step 'standardscaler' is not"):
+        model.set_params(standardscaler=MinMaxScaler()).partial_fit(X[64:65], y[64:65])

@@ -192,8 +192,14 @@ class LevelGrower:
             ceilings = np.maximum(ceilings, (table > 0).sum(axis=1))
             counts = apportion(budget, np.sqrt(needs), floors, ceilings).tolist()
         extras = []
-        for weights, order, count in zip(table, np.argsort(-rank, axis=1), counts, strict=True):
-            classes = order[: np.count_nonzero(weights)][:count]
+        for cell, (order, count) in enumerate(zip(np.argsort(-rank, axis=1), counts, strict=True)):
+            classes = order[: np.count_nonzero(table[cell])][:count]
+            if self.start is not None and count is not None:
+                # Classes that are new to the cell get only the room that its old children leave.
+                old = self.start.labels[self.start.parents == cell]
+                new = ~np.isin(classes, old)
+                fits = ~new | (np.cumsum(new) <= count - len(old))
+                classes = classes[fits] if fits.any() else classes[:1]
             extras.append({"budget": count, "classes": classes, "tuned": tuned})
         return self._run(_classify_node, extras)
 

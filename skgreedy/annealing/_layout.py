@@ -169,7 +169,11 @@ class Layout:
         depth = self.depth or min(self.max_depth, natural_depth(total, n_classes))
         if self.counts_leaves:
             return level_sizes(total, depth, 2)
-        return share_total(max(total, n_classes), depth, n_classes)
+        if self.depth and total < 2 * depth * n_classes and isinstance(self.budget, str):
+            # Many levels, few rows: the finest resolution gets what a flat model would.
+            return [*[n_classes] * (depth - 1), total]
+        # Each level needs a prototype for each class, and none that was asked for may be dropped.
+        return share_total(max(total, (self.depth or 1) * n_classes), depth, n_classes)
 
     def auto_beam(self) -> int:
         """Return a beam that meets a like number of leaves, however many there are."""

@@ -321,7 +321,8 @@ class SupervisedStream(Stream):
         if rows.targets.ndim == 2 and isinstance(layout.budget, str):
             budget = 1 + budget // 4
         room = min(budget, self.n_seen // 4 + n_classes) - len(level)
-        self.stop_reason = "max_prototypes" if len(level) >= budget else "end_of_data"
+        full = len(level) >= budget and len(self.levels) >= (layout.depth or 0)
+        self.stop_reason = "max_prototypes" if full else "end_of_data"
         if room <= 0 and rows.targets.ndim == 1 and len(level) >= budget:
             counts = np.bincount(level.labels)
             if settings.half_life is None:

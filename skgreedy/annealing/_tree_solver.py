@@ -110,7 +110,9 @@ class TreeSolver:
             yield len(self.levels), left
 
     def _unbounded(self, most: int) -> Iterator[tuple[int, None]]:
-        return ((depth, None) for depth in range(len(self.levels), self.layout.depth or most))
+        # A warm start that may add no level grows its last one again.
+        stop = self.layout.depth or most
+        return ((depth, None) for depth in range(min(len(self.levels), stop - 1), stop))
 
     def grow_classifier(self, fine_tune: bool, split: tuple[Array, Array] | None) -> None:
         unbounded = self.layout.budget is None

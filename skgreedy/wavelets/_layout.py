@@ -54,6 +54,11 @@ def _unflatten(
 ) -> tuple[int, ...]:
     """Return the full shape of a row. `shape` may leave out the axis of the channels."""
     size = math.prod(given)
+    if channels and len(shape) == 2 and min(shape) >= _MIN_SIDE and given == (math.prod(shape),):
+        raise ValueError(
+            f"Flat rows with shape={shape} and channels={channels!r} are ambiguous. For grey "
+            "images, set channels=None; for signals, leave the channels out of shape."
+        )
     if given in (shape, (math.prod(shape),)):
         return shape
     if channels:

@@ -42,6 +42,11 @@ def allocate(n_rows: int, width: int, dtype: np.dtype, cure: str) -> Array:
 def check_numbers(X: Data, owner: Any) -> Array:
     """Return X as a finite numeric array. Integers stay, to be converted a block at a time."""
     if isinstance(X, list | tuple):
+        if len(shapes := {np.shape(row) for row in X}) > 1:
+            raise ValueError(
+                f"The rows of X have different shapes, such as {shapes.pop()} and {shapes.pop()}. "
+                "Pad or crop them to one size."
+            )
         X = np.asarray(X)
     X = check_array(X, allow_nd=True, estimator=owner, input_name="X")
     if X.dtype.kind not in "biuf":

@@ -148,3 +148,26 @@ def test_a_warm_start_grows_the_worst_cells(small, large):
         for k in (errors.argmin(), errors.argmax())
     ]
     assert descendants[0] < descendants[1]
+
+
+@pytest.mark.parametrize("budget", ["auto", 25])
+def test_no_resolution_is_dropped_for_want_of_budget(budget):
+    model = TreeODAClassifier(budget, resolutions=[4, 8, 16, 32, 64], random_state=0)
+    assert model.fit(X[:200], y[:200]).n_levels_ == 5
+    stages = [np.mean(stage == y[200:]) for stage in model.staged_predict(X[200:])]
+    assert stages[-1] > stages[-2] > stages[1]
+
+
+def test_a_warm_start_keeps_to_its_new_budget():
+    rows, labels = make_classification(
+        3000, 12, n_informative=8, n_classes=20, n_clusters_per_class=3, random_state=0
+    )
+    model = TreeODAClassifier([20, 80], warm_start=True, random_state=0).fit(rows, labels)
+    model.set_params(max_prototypes=[20, 150]).fit(rows, labels)
+    assert 120 < np.count_nonzero(model.prototype_levels_ == 1) <= 150
+
+
+def test_a_warm_start_without_bound_grows_the_last_resolution():
+    model = TreeODAClassifier([10, 12], resolutions=[8, 24], warm_start=True, random_state=0)
+    before = model.fit(X, y).score(X, y)
+    assert model.set_params(max_prototypes=None).fit(X, y).score(X, y) > before + 0.05

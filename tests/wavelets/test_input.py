@@ -142,3 +142,11 @@ def test_pickle_holds_no_filters_and_no_private_paths(kind):
     assert len(saved) < 30_000
     assert b"skgreedy.wavelets" not in saved
     assert_array_equal(pickle.loads(saved).transform(X), model.transform(X))
+
+
+@pytest.mark.parametrize("make", [WaveletPyramid, ScatteringFeatures])
+def test_ragged_rows_and_doubtful_channels_are_refused_with_a_cure(make):
+    with pytest.raises(ValueError, match="Pad or crop"):
+        make().fit([np.ones(64), np.ones(70)])
+    with pytest.raises(ValueError, match="channels=None"):
+        make(shape=(16, 16), channels="last").fit(np.ones((2, 256)))
