@@ -77,10 +77,10 @@ RMSE on standardised columns, and in brackets the seconds.
 =======================================  =============  ==================  ===========
 model                                    kin8nm         california_housing  protein
 =======================================  =============  ==================  ===========
-``OrthogonalGreedyRegressor``, one pass  0.0749 (0.34)  0.532 (1.5)         4.17 (2.3)
-``OrthogonalGreedyRegressor``, ``fit``   0.0724 (1.4)   0.507 (1.9)         3.92 (4.4)
+``OrthogonalGreedyRegressor``, one pass  0.0746 (0.33)  0.532 (1.5)         4.16 (2.6)
+``OrthogonalGreedyRegressor``, ``fit``   0.0724 (1.4)   0.507 (1.9)         3.92 (4.6)
 ``MLPRegressor``, one pass               0.200 (0.02)   0.778 (0.04)        5.07 (0.09)
 =======================================  =============  ==================  ===========
 
-Single-row calls are 2.0 (``partial_fit``) and 4.0 (``predict``) times as fast as ``SGDRegressor``'s. A
-long stream speeds up, from 25 µs a row over the first 250,000 rows to 3 µs after a million.
+Single-row calls are 2.05 (``partial_fit``) and 4.0 (``predict``) times as fast as ``SGDRegressor``'s. A
+long stream speeds up, from 23 µs a row over the first 250,000 rows to 3 µs after a million.

@@ -11,49 +11,49 @@ stopping, ``KMeans(n_init=10)``, ``BisectingKMeans``, ``MiniBatchKMeans``, PyWav
 =========================  =======  ===========  =======  ========  ===========  =======  ======
 ``fit``                    100 x 2  100 x 1,000  10k x 2  10k x 30  10k x 1,000  1M x 10  search
 =========================  =======  ===========  =======  ========  ===========  =======  ======
-OrthogonalGreedyRegressor  13       210          1.4      0.40      10           0.93     3.5
-RelaxedGreedyRegressor     1.7      3.7          1.7      0.28      1.1          3.2      0.83
-PureGreedyRegressor        1.7      3.2          1.1      0.26      22           2.2      1.2
-ODARegressor               5.7      11           1.9      0.84      6.2          1.1      3.0
-ODAClassifier              8.3      4.4          3.4      0.24      3.4          0.12     2.1
-TreeODAClassifier          1.2      1.4          2.2      0.17      3.6          0.18     0.80
-ODAClusterer               0.35     0.36         0.20     0.06      0.08         0.10     0.30
-TreeODAClusterer           1.6      0.93         1.4      0.45      0.16         0.11     0.61
+OrthogonalGreedyRegressor  14       216          1.4      0.38      10           1.0      3.5
+RelaxedGreedyRegressor     1.8      3.8          1.6      0.23      1.4          4.2      0.83
+PureGreedyRegressor        1.7      3.2          1.0      0.23      25           2.5      1.2
+ODARegressor               5.6      11           1.8      0.63      8.5          1.3      3.0
+ODAClassifier              8.1      4.9          3.2      0.27      3.2          0.11     2.1
+TreeODAClassifier          1.2      1.6          2.1      0.18      2.9          0.14     0.80
+ODAClusterer               0.42     0.34         0.22     0.05      0.07         0.11     0.30
+TreeODAClusterer           1.6      0.90         1.4      0.44      0.16         0.13     0.61
 =========================  =======  ===========  =======  ========  ===========  =======  ======
 
 =========================  =======  ===========  =======  ========  ===========  =======
 ``predict``                100 x 2  100 x 1,000  10k x 2  10k x 30  10k x 1,000  1M x 10
 =========================  =======  ===========  =======  ========  ===========  =======
-OrthogonalGreedyRegressor  0.33     1.2          0.22     0.35      1.0          0.43
-RelaxedGreedyRegressor     0.26     0.19         0.87     0.36      1.2          1.4
-PureGreedyRegressor        0.30     0.19         0.70     0.49      1.5          1.7
-ODARegressor               0.85     1.0          0.23     2.2       3.9          0.69
-ODAClassifier              0.70     0.65         1.1      0.17      1.5          1.3
-TreeODAClassifier          0.66     1.5          3.0      0.14      3.2          1.4
-ODAClusterer               0.23     0.48         0.27     0.56      1.9          2.4
-TreeODAClusterer           0.04     0.11         0.05     0.22      0.48         0.14
+OrthogonalGreedyRegressor  0.32     1.1          0.28     0.32      1.0          0.53
+RelaxedGreedyRegressor     0.28     0.17         1.2      0.31      1.1          1.7
+PureGreedyRegressor        0.35     0.17         0.92     0.33      1.7          1.8
+ODARegressor               0.82     0.54         0.46     1.3       4.8          1.0
+ODAClassifier              0.78     0.58         1.2      0.11      1.7          1.3
+TreeODAClassifier          0.77     0.66         4.7      0.08      3.8          1.1
+ODAClusterer               0.24     0.42         0.33     0.85      2.4          1.8
+TreeODAClusterer           0.04     0.15         0.05     0.22      0.57         0.09
 =========================  =======  ===========  =======  ========  ===========  =======
 
 =========================  =======  ===========  =======  ========  ===========  =======
 ``partial_fit``            100 x 2  100 x 1,000  10k x 2  10k x 30  10k x 1,000  1M x 10
 =========================  =======  ===========  =======  ========  ===========  =======
-OrthogonalGreedyRegressor  38       17           30       44        54           5.5
-RelaxedGreedyRegressor     9.6      4.3          4.2      7.0       14           4.3
-PureGreedyRegressor        9.4      4.2          4.5      6.8       14           5.0
-ODARegressor               7.4      3.1          2.2      2.6       3.1          2.2
-ODAClassifier              3.2      2.7          1.7      1.4       5.4          2.5
-TreeODAClassifier          3.8      2.6          1.6      1.7       8.0          2.9
-ODAClusterer               6.0      1.9          6.6      9.9       3.7          5.1
-TreeODAClusterer           3.7      1.3          5.9      1.6       1.7          5.6
+OrthogonalGreedyRegressor  31       21           31       43        59           6.2
+RelaxedGreedyRegressor     9.1      4.6          4.2      8.0       13           0.53
+PureGreedyRegressor        8.1      4.6          3.5      6.0       14           0.50
+ODARegressor               6.3      3.7          3.5      2.1       4.1          2.4
+ODAClassifier              2.9      2.6          1.7      1.4       3.8          2.4
+TreeODAClassifier          3.2      2.6          2.1      1.7       6.1          2.3
+ODAClusterer               8.3      7.0          7.2      17        3.6          5.8
+TreeODAClusterer           3.7      1.3          6.6      1.4       1.8          5.4
 =========================  =======  ===========  =======  ========  ===========  =======
 
 ==================  =======  ===========  =======  ========  ===========  =======  ======
 ``transform``       100 x 2  100 x 1,000  10k x 2  10k x 30  10k x 1,000  1M x 10  search
 ==================  =======  ===========  =======  ========  ===========  =======  ======
-ODAClusterer        0.19     0.28         0.65     0.37      0.75         1.5      0.30
-TreeODAClusterer    0.18     0.20         0.83     1.0       0.73         0.49     0.61
-WaveletPyramid      0.24     1.1          0.83     0.91      0.60         0.66     1.1
-ScatteringFeatures           0.14                  0.06      0.15                  0.25
+ODAClusterer        0.24     0.28         0.71     0.50      0.61         1.3      0.30
+TreeODAClusterer    0.18     0.23         0.85     0.86      0.67         0.35     0.61
+WaveletPyramid      1.0      1.1          0.78     1.0       0.33         0.82     1.1
+ScatteringFeatures           0.22                  0.10      0.17                  0.25
 ==================  =======  ===========  =======  ========  ===========  =======  ======
 
 These ratios are not at equal quality, which the command prints too. Where we are slowest, the MLP has
