@@ -1,7 +1,8 @@
 """What every skgreedy estimator shares: parameter checks, safe fitting and saving."""
 
 from collections import ChainMap
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from functools import cache, wraps
 from typing import Any, ClassVar, TypeVar, cast
 
@@ -13,21 +14,28 @@ from skgreedy._validation import COMMON_RULES, Rule
 Method = TypeVar("Method", bound=Callable[..., Any])
 
 
-def all_or_nothing(method: Method) -> Method:
-    """Put back a model's attributes if the method raises or is interrupted.
+@contextmanager
+def restored_on_failure(*models: Any) -> Iterator[None]:
+    """Put back the models' attributes if the body raises or is interrupted.
 
     Only bindings are restored: check all input before changing a stored array in place.
     """
+    before = [model.__dict__.copy() for model in models]
+    try:
+        yield
+    except BaseException:
+        for model, state in zip(models, before, strict=True):
+            model.__dict__ = state
+        raise
+
+
+def all_or_nothing(method: Method) -> Method:
+    """Run a method under `restored_on_failure`."""
 
     @wraps(method)
     def guarded(self: Any, *args: Any, **kwargs: Any) -> Any:
-        before = self.__dict__.copy()
-        try:
+        with restored_on_failure(self):
             return method(self, *args, **kwargs)
-        except BaseException:
-            self.__dict__.clear()
-            self.__dict__.update(before)
-            raise
 
     return cast(Method, guarded)
 

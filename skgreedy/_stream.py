@@ -25,6 +25,10 @@ class Chunker:
     n_waiting: int = 0
     waiting: list[tuple[Array, ...]] = field(default_factory=list)
 
+    def copy(self) -> "Chunker":
+        """Return one to feed in its place, so that a call that fails leaves this one as it was."""
+        return Chunker(self.period, self.n_released, self.n_waiting, self.waiting.copy())
+
     def feed(self, *arrays: Array) -> Iterator[tuple[Array, ...]]:
         """Take parallel arrays of rows, and yield a copy of each chunk that they complete."""
         start, n_rows = 0, len(arrays[0])

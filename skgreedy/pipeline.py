@@ -16,7 +16,7 @@ from sklearn.utils import get_tags
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
-from skgreedy._base import Model
+from skgreedy._base import Model, restored_on_failure
 from skgreedy._batches import Batch, join
 from skgreedy._saving import public, record
 from skgreedy._stream import MAX_BUFFERED_ROWS
@@ -69,18 +69,6 @@ def _teach(steps: Steps, batch: Batch, method: str, pupils: list[Any]) -> Data:
             learn(batch.X, batch.y, **({"sample_weight": batch.weights} if weighs else {}))
         batch = batch._replace(X=_transform([(name, step)], batch.X))
     return batch.X
-
-
-@contextmanager
-def _restored_on_failure(estimators: list[Any]) -> Iterator[None]:
-    """Give estimators their attributes back if the body raises."""
-    before = [estimator.__dict__.copy() for estimator in estimators]
-    try:
-        yield
-    except BaseException:
-        for estimator, state in zip(estimators, before, strict=True):
-            estimator.__dict__ = state
-        raise
 
 
 def _checkpoint(n_rows: int) -> int:
@@ -203,7 +191,8 @@ class StreamingPipeline(Model, Pipeline):
         transformers, learner = self._roles()
         pupils = [step for name, step in _leaves(transformers) if name in state.pupils]
         head = rows.take(np.arange(n_taught))
-        with _restored_on_failure(steps := pupils if learner is None else [*pupils, learner]):
+        steps = pupils if learner is None else [*pupils, learner]
+        with restored_on_failure(*steps):
             for step in steps:
                 step.__dict__ = clone(step).__dict__
             self._train(_teach(transformers, head, "partial_fit", pupils), head, state.classes)
@@ -275,7 +264,7 @@ class StreamingPipeline(Model, Pipeline):
     def _refitting(self) -> Iterator[None]:
         """End the stream. New transformers must not be left in front of an old model."""
         self._check_parameters()
-        with _restored_on_failure([self, *(step for _, step in _leaves(self.steps))]):
+        with restored_on_failure(self, *(step for _, step in _leaves(self.steps))):
             self._forget()
             yield
 

@@ -155,7 +155,7 @@ class Stream:
         """
         other = copy(self)
         other.levels = list(self.levels)
-        other.chunker = replace(self.chunker, waiting=list(self.chunker.waiting))
+        other.chunker = self.chunker.copy()
         other.reservoir = replace(self.reservoir, columns=list(self.reservoir.columns))
         return other
 

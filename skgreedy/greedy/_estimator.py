@@ -12,7 +12,7 @@ from sklearn.model_selection import KFold, check_cv
 from sklearn.utils import check_array, check_consistent_length
 
 from skgreedy._base import all_or_nothing
-from skgreedy._fences import fences_of
+from skgreedy._fences import fences_of, no_fences
 from skgreedy._progress import progress
 from skgreedy._stream import Chunker
 from skgreedy._typing import Array, Data, Seed
@@ -105,7 +105,7 @@ class GreedyRegressor(GreedyModel, ABC):
 
     @property
     def _clips(self) -> bool:
-        """Whether `fit` may clip wild cells. The paper's rules take X as it is."""
+        """Whether wild cells are clipped. The paper's rules take X as it is."""
         return False
 
     @property
@@ -123,7 +123,7 @@ class GreedyRegressor(GreedyModel, ABC):
         y = _check_target(y, X)
         if reset:
             self._flat_target_ = y.ndim == 1
-            self.clip_limits_ = fences_of(X[:0], np.inf)
+            self.clip_limits_ = no_fences(X.shape[1])
         y = y.reshape(len(y), -1)
         if not reset:
             self._check_can_continue(y.shape[1])
@@ -233,7 +233,7 @@ class GreedyRegressor(GreedyModel, ABC):
         """Stop clipping a column whose wild values have become usual."""
         beyond = np.array([self.clip_limits_[0] > X, self.clip_limits_[1] < X]).sum(axis=1)
         crowded = beyond > 3 + len(X) / 50
-        self.clip_limits_ = np.where(crowded, [[-np.inf], [np.inf]], self.clip_limits_)
+        self.clip_limits_ = np.where(crowded, no_fences(X.shape[1]), self.clip_limits_)
 
     def _rng(self, n_rows: int) -> np.random.Generator:
         return np.random.default_rng([self._seed_, n_rows])
@@ -263,9 +263,7 @@ class GreedyRegressor(GreedyModel, ABC):
         if first:
             self._past_ = _stream.Past.empty(X.shape[1], y.shape[1])
             self._chunker_ = Chunker(_stream.CHUNK_ROWS)
-        # Feed a copy, so that a call that fails leaves the model as it was.
-        held = self._chunker_
-        self._chunker_ = Chunker(held.period, held.n_released, held.n_waiting, held.waiting.copy())
+        self._chunker_ = self._chunker_.copy()
         n_chunks = len(X) // _stream.CHUNK_ROWS
         chunks = self._chunker_.feed(X, y, weights)
         for X, y, weights in progress(chunks, self.verbose and n_chunks > 1, "Chunks", n_chunks):

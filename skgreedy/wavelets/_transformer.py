@@ -1,6 +1,7 @@
 """What the two wavelet transformers share: reading rows, and filling an output block by block."""
 
 import math
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
 from typing import Any, ClassVar
 
@@ -56,7 +57,7 @@ def check_numbers(X: Data, owner: Any) -> Array:
     return X
 
 
-class WaveletTransformer(TransformerMixin, Model):
+class WaveletTransformer(TransformerMixin, Model, ABC):
     """Base of the transformers that take signals, images or volumes, and return a table."""
 
     _rules: ClassVar[dict[str, Rule]] = {
@@ -71,12 +72,13 @@ class WaveletTransformer(TransformerMixin, Model):
     input_shape_: tuple[int, ...]
     _layout_: Layout
 
+    @abstractmethod
     def _configure(self) -> None:
         """Fix every setting that follows from the parameters and the layout."""
-        raise NotImplementedError
 
+    @abstractmethod
     def _names(self) -> list[str]:
-        raise NotImplementedError
+        """Return the name of each output column."""
 
     def _start(self, X: Data) -> Array:
         """Forget earlier calls, learn the layout of X, and return its rows."""
