@@ -82,5 +82,6 @@ model                                    kin8nm         california_housing  prot
 ``MLPRegressor``, one pass               0.200 (0.02)   0.778 (0.04)        5.07 (0.09)
 =======================================  =============  ==================  ===========
 
-Single-row calls are 2.05 (``partial_fit``) and 4.0 (``predict``) times as fast as ``SGDRegressor``'s. A
-long stream speeds up, from 23 µs a row over the first 250,000 rows to 3 µs after a million.
+Against ``SGDRegressor``, a one-row ``predict`` is 4 times as fast, and ``partial_fit`` 1.7 to 2.1 times,
+depending on the run. A long stream speeds up, from 23 µs a row over the first 250,000 rows to
+3 µs after a million.
