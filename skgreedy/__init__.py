@@ -39,3 +39,8 @@ __all__ = [
     "WaveletPyramid",
     "make_streaming_pipeline",
 ]
+
+
+def _restore(name: str) -> object:
+    """Return an empty instance of a public class. Pickles call this, so it can never move."""
+    return object.__new__(globals()[name])

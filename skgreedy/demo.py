@@ -19,7 +19,7 @@ from skgreedy import (
     WaveletPyramid,
     make_streaming_pipeline,
 )
-from skgreedy._typing import Array
+from skgreedy._core.typing import Array
 
 _LINE = "{:<46}{:<17}{:<16}{:>8}"
 

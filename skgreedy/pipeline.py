@@ -16,12 +16,13 @@ from sklearn.utils import get_tags
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
-from skgreedy._base import Model, restored_on_failure
-from skgreedy._batches import Batch, join
-from skgreedy._saving import public, record
-from skgreedy._stream import MAX_BUFFERED_ROWS
-from skgreedy._typing import Array, Data
-from skgreedy._validation import Rule, integer
+from skgreedy._core.base import Estimator
+from skgreedy._core.batches import Batch, join
+from skgreedy._core.chunks import MAX_BUFFERED_ROWS
+from skgreedy._core.parameters import Constraint, integer
+from skgreedy._core.rollback import restored_on_failure
+from skgreedy._core.saving import record
+from skgreedy._core.typing import Array, Data
 
 Steps = list[tuple[str, Any]]
 
@@ -92,8 +93,7 @@ class _WarmUp:
     classes: Array | None = None
 
 
-@public
-class StreamingPipeline(Model, Pipeline):
+class StreamingPipeline(Estimator, Pipeline):
     """A Pipeline with `partial_fit`, whose features never shift under the model that uses them.
 
     Transformers learn from the first `warmup` rows and then freeze. The last step learns from
@@ -128,7 +128,7 @@ class StreamingPipeline(Model, Pipeline):
     True
     """
 
-    _rules: ClassVar[dict[str, Rule]] = {"warmup": integer(1, MAX_BUFFERED_ROWS)}
+    _constraints: ClassVar[dict[str, Constraint]] = {"warmup": integer(1, MAX_BUFFERED_ROWS)}
 
     def __init__(
         self, steps: Steps, *, warmup: int = 1024, memory: Any = None, verbose: bool = False

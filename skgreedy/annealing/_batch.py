@@ -6,9 +6,9 @@ from itertools import count
 
 import numpy as np
 
-from skgreedy._blocks import row_blocks
-from skgreedy._progress import progress
-from skgreedy._typing import Array
+from skgreedy._core.parallel import row_blocks
+from skgreedy._core.progress import progress
+from skgreedy._core.typing import Array
 from skgreedy.annealing._codebook import Codebook
 from skgreedy.annealing._kernels import associate, push_axes
 from skgreedy.annealing._space import Space

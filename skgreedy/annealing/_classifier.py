@@ -2,15 +2,13 @@
 
 from typing import Any, Self
 
-from skgreedy._base import all_or_nothing
-from skgreedy._saving import public
-from skgreedy._typing import Data, Seed
+from skgreedy._core.rollback import all_or_nothing
+from skgreedy._core.typing import Data, Seed
 from skgreedy.annealing._divergences import Divergence
 from skgreedy.annealing._flat import FlatPredictor
 from skgreedy.annealing._labelled import PrototypeClassifier
 
 
-@public
 class ODAClassifier(PrototypeClassifier, FlatPredictor):
     """Classify by a few prototypes, grown by deterministic annealing and then fine-tuned.
 

@@ -4,9 +4,8 @@ from typing import ClassVar
 
 import numpy as np
 
-from skgreedy._saving import public
-from skgreedy._typing import Array, Seed
-from skgreedy._validation import Rule
+from skgreedy._core.parameters import Constraint
+from skgreedy._core.typing import Array, Seed
 from skgreedy.annealing._batch import Log
 from skgreedy.annealing._clustering import find_clusters
 from skgreedy.annealing._codebook import Codebook
@@ -17,7 +16,6 @@ from skgreedy.annealing._scales import Spaces
 from skgreedy.annealing._unlabelled import PrototypeClusterer
 
 
-@public
 class ODAClusterer(PrototypeClusterer):
     """Cluster by deterministic annealing: the objective of k-means, without its local minima.
 
@@ -72,7 +70,7 @@ class ODAClusterer(PrototypeClusterer):
     4
     """
 
-    _rules: ClassVar[dict[str, Rule]] = {"n_clusters": FLAT_SIZE}
+    _constraints: ClassVar[dict[str, Constraint]] = {"n_clusters": FLAT_SIZE}
 
     def __init__(
         self,

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from skgreedy._typing import Array
+from skgreedy._core.typing import Array
 from skgreedy.annealing._batch import Annealer, Log, Schedule, sample_by_group
 from skgreedy.annealing._codebook import Codebook, Scores
 from skgreedy.annealing._partition import Partition

@@ -7,9 +7,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from skgreedy._blocks import row_blocks
-from skgreedy._saving import record
-from skgreedy._typing import Array
+from skgreedy._core.parallel import row_blocks
+from skgreedy._core.saving import record
+from skgreedy._core.typing import Array
 from skgreedy.annealing import _kernels as kernels
 from skgreedy.annealing._space import Space
 

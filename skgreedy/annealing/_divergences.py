@@ -6,11 +6,9 @@ from abc import ABC, abstractmethod
 import numpy as np
 from scipy.special import xlogy
 
-from skgreedy._saving import public
-from skgreedy._typing import Array
+from skgreedy._core.typing import Array
 
 
-@public
 class Divergence(ABC):
     """A Bregman divergence that is a sum over columns. Subclass it to add your own.
 

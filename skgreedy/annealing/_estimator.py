@@ -10,24 +10,21 @@ from joblib import effective_n_jobs
 from sklearn.exceptions import NotFittedError
 from sklearn.utils import Tags
 
-from skgreedy._base import Model
-from skgreedy._blocks import map_tasks, row_blocks
-from skgreedy._progress import progress
-from skgreedy._typing import Array, Data, Seed
-from skgreedy._validation import (
+from skgreedy._core.base import Estimator
+from skgreedy._core.parallel import map_tasks, row_blocks
+from skgreedy._core.parameters import (
     AUTO,
     FLAG,
     NONE,
-    Rule,
-    check_table,
-    check_weights,
-    draw_seed,
-    drop_weightless,
+    Constraint,
     instance_of,
     integer,
     one_of,
     real,
 )
+from skgreedy._core.progress import progress
+from skgreedy._core.typing import Array, Data, Seed
+from skgreedy._core.validation import check_table, check_weights, draw_seed, drop_weightless
 from skgreedy.annealing._batch import Log, Schedule
 from skgreedy.annealing._codebook import Codebook, descend, embed_once
 from skgreedy.annealing._divergences import BY_NAME, Divergence, check_domain, resolve
@@ -55,10 +52,10 @@ def _read(reader: Reader, levels: list[Codebook], beam_width: int, X: Array) -> 
     return parts[0] if len(parts) == 1 else np.concatenate(parts)
 
 
-class AnnealingModel(Model, ABC):
+class AnnealingModel(Estimator, ABC):
     """A model is a list of codebooks, one a level. A flat model has one."""
 
-    _rules: ClassVar[dict[str, Rule]] = {
+    _constraints: ClassVar[dict[str, Constraint]] = {
         "divergence": one_of(*BY_NAME) | instance_of(Divergence),
         "cooling": real(0, 1, "()"),
         "min_temperature": real(0, 1, "[]"),
@@ -84,7 +81,7 @@ class AnnealingModel(Model, ABC):
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
-        if AnnealingModel._rules["divergence"].accepts(self.divergence):
+        if AnnealingModel._constraints["divergence"].accepts(self.divergence):
             tags.input_tags.positive_only = resolve(self.divergence).domain[0] >= 0
         return tags
 

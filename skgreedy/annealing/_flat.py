@@ -5,8 +5,9 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from skgreedy._typing import Array, Data
-from skgreedy._validation import Rule, draw_seed
+from skgreedy._core.parameters import Constraint
+from skgreedy._core.typing import Array, Data
+from skgreedy._core.validation import draw_seed
 from skgreedy.annealing._codebook import Codebook, Rows
 from skgreedy.annealing._estimator import FLAT_SIZE, AnnealingModel
 from skgreedy.annealing._labelled import held_out_splits
@@ -18,7 +19,7 @@ from skgreedy.annealing._supervised import FlatSolver, output_scales, standardis
 
 
 class FlatPredictor(AnnealingModel):
-    _rules: ClassVar[dict[str, Rule]] = {"max_prototypes": FLAT_SIZE}
+    _constraints: ClassVar[dict[str, Constraint]] = {"max_prototypes": FLAT_SIZE}
     max_prototypes: int | str
     scale: str | None
     cv: Any

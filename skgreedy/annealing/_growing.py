@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from skgreedy._blocks import map_tasks, one_blas_thread
-from skgreedy._progress import progress
-from skgreedy._typing import Array
+from skgreedy._core.parallel import map_tasks, one_blas_thread
+from skgreedy._core.progress import progress
+from skgreedy._core.typing import Array
 from skgreedy.annealing._batch import Log, Schedule
 from skgreedy.annealing._clustering import find_clusters
 from skgreedy.annealing._codebook import Codebook, Rows

@@ -9,8 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from skgreedy._compile import kernel
-from skgreedy._typing import Array
+from skgreedy._core.compile import kernel
+from skgreedy._core.typing import Array
 
 # The score of a padding candidate. It is finite, so that differences of scores are defined.
 ABSENT = -1e30

@@ -10,18 +10,11 @@ from sklearn.model_selection import GroupKFold, check_cv
 from sklearn.utils import check_array, check_consistent_length, column_or_1d
 from sklearn.utils.multiclass import check_classification_targets, unique_labels
 
-from skgreedy._base import all_or_nothing
-from skgreedy._copies import first_copies
-from skgreedy._typing import Array, Data
-from skgreedy._validation import (
-    NONE,
-    Rule,
-    check_weights,
-    drop_weightless,
-    instance_of,
-    one_of,
-    real,
-)
+from skgreedy._core.holdout import _duplicates
+from skgreedy._core.parameters import NONE, Constraint, instance_of, one_of, real
+from skgreedy._core.rollback import all_or_nothing
+from skgreedy._core.typing import Array, Data
+from skgreedy._core.validation import check_weights, drop_weightless
 from skgreedy.annealing._codebook import Codebook
 from skgreedy.annealing._estimator import AnnealingModel
 from skgreedy.annealing._supervised import Splits, default_splits, usable_splits
@@ -40,7 +33,7 @@ def held_out_splits(
     kept = weights > 0
     strata = y[kept] if y.ndim == 1 else np.zeros(kept.sum(), int)
     if cv is None and groups is None:
-        copies = first_copies(*drop_weightless(weights, X, y)[1:])
+        copies = _duplicates(*drop_weightless(weights, X, y)[1:])
         return usable_splits(default_splits(strata, copies, rng), strata)
     if groups is not None and (cv is None or isinstance(cv, int | np.integer)):
         if (n_groups := len(np.unique(groups))) < 2:
@@ -63,7 +56,7 @@ def _likeliest(n_classes: int, level: Codebook, Z: Array, beam: Array | None) ->
 class PrototypeClassifier(ClassifierMixin, AnnealingModel):
     """Base of the flat classifier and the tree."""
 
-    _rules: ClassVar[dict[str, Rule]] = {
+    _constraints: ClassVar[dict[str, Constraint]] = {
         "class_weight": NONE | one_of("balanced") | instance_of(dict)
     }
     class_weight: Any

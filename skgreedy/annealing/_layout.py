@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from skgreedy._typing import Array
+from skgreedy._core.typing import Array
 
 # Children a node, where the budget leaves the depth open.
 BRANCHING = 24

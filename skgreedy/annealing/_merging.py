@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from skgreedy._compile import kernel
-from skgreedy._typing import Array
+from skgreedy._core.compile import kernel
+from skgreedy._core.typing import Array
 from skgreedy.annealing._kernels import add_rows
 from skgreedy.annealing._space import Space
 

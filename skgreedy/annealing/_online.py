@@ -6,9 +6,9 @@ from typing import Self
 
 import numpy as np
 
-from skgreedy._saving import record
-from skgreedy._stream import MAX_BUFFERED_ROWS, Chunker
-from skgreedy._typing import Array
+from skgreedy._core.chunks import MAX_BUFFERED_ROWS, Chunker
+from skgreedy._core.saving import record
+from skgreedy._core.typing import Array
 from skgreedy.annealing._batch import Schedule
 from skgreedy.annealing._codebook import Codebook, Scores, route_all
 from skgreedy.annealing._divergences import Divergence

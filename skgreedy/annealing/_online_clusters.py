@@ -5,8 +5,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy.optimize import linear_sum_assignment
 
-from skgreedy._saving import record
-from skgreedy._typing import Array
+from skgreedy._core.saving import record
+from skgreedy._core.typing import Array
 from skgreedy.annealing._clustering import MOST_AUTO_CLUSTERS, choose_size, likeliest_temperature
 from skgreedy.annealing._codebook import Codebook, route_all
 from skgreedy.annealing._merging import heirs, merge_path, merged, pool

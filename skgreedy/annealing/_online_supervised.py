@@ -5,9 +5,9 @@ from typing import Self
 
 import numpy as np
 
-from skgreedy._saving import record
-from skgreedy._stream import MAX_BUFFERED_ROWS
-from skgreedy._typing import Array
+from skgreedy._core.chunks import MAX_BUFFERED_ROWS
+from skgreedy._core.saving import record
+from skgreedy._core.typing import Array
 from skgreedy.annealing._balance import lopsidedness, recalled, survivors, with_fair_bias
 from skgreedy.annealing._codebook import Codebook, Rows, Scores, route_all
 from skgreedy.annealing._online import (

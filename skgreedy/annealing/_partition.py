@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from skgreedy._compile import kernel
-from skgreedy._typing import Array
+from skgreedy._core.compile import kernel
+from skgreedy._core.typing import Array
 from skgreedy.annealing._codebook import Codebook
 from skgreedy.annealing._merging import merge_path, merged, pool
 from skgreedy.annealing._space import Space

@@ -6,10 +6,9 @@ import numpy as np
 from sklearn.base import MultiOutputMixin, RegressorMixin
 from sklearn.utils import check_array, check_consistent_length
 
-from skgreedy._base import all_or_nothing
-from skgreedy._saving import public
-from skgreedy._typing import Array, Data, Seed
-from skgreedy._validation import check_weights
+from skgreedy._core.rollback import all_or_nothing
+from skgreedy._core.typing import Array, Data, Seed
+from skgreedy._core.validation import check_weights
 from skgreedy.annealing._codebook import Codebook
 from skgreedy.annealing._divergences import Divergence
 from skgreedy.annealing._flat import FlatPredictor
@@ -21,7 +20,6 @@ def _blend(level: Codebook, Z: Array, beam: Array | None) -> Array:
     return level.outputs[0] + level.outputs[1] * level.blend(Z)
 
 
-@public
 class ODARegressor(MultiOutputMixin, RegressorMixin, FlatPredictor):
     """Predict by a linear model in each annealed cell, blended by the association.
 

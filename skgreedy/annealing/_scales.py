@@ -4,9 +4,9 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from skgreedy._blocks import row_blocks
-from skgreedy._fences import fences_of
-from skgreedy._typing import Array
+from skgreedy._core.outliers import outlier_bounds
+from skgreedy._core.parallel import row_blocks
+from skgreedy._core.typing import Array
 from skgreedy.annealing._codebook import Scores
 from skgreedy.annealing._divergences import Divergence
 from skgreedy.annealing._layout import Layout
@@ -78,7 +78,7 @@ def choose_space(
         return space
     # Local linear models suffer from a far row much sooner than prototypes do.
     reach = 3 if targets.ndim == 2 else 1000
-    space = replace(space, fences=fences_of(X[sample][:, space.columns], reach))
+    space = replace(space, fences=outlier_bounds(X[sample][:, space.columns], reach))
     if targets.ndim == 2:
         return _rescale(space, X, weights, sample, targets[sample], keep_units=width > WIDE)
     one_hot = targets[sample, None] == np.unique(targets[sample])

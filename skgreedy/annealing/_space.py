@@ -12,9 +12,9 @@ from functools import cached_property
 
 import numpy as np
 
-from skgreedy._blocks import row_blocks
-from skgreedy._saving import record
-from skgreedy._typing import Array
+from skgreedy._core.parallel import row_blocks
+from skgreedy._core.saving import record
+from skgreedy._core.typing import Array
 from skgreedy.annealing._divergences import Divergence, resolve
 from skgreedy.annealing._kernels import embed_rows, squared_gaps
 

@@ -7,8 +7,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from skgreedy._saving import record
-from skgreedy._typing import Array
+from skgreedy._core.saving import record
+from skgreedy._core.typing import Array
 from skgreedy.annealing._merging import pool
 
 _MOST_NUMBERS = 32_768

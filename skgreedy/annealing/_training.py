@@ -4,8 +4,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from skgreedy._progress import progress
-from skgreedy._typing import Array
+from skgreedy._core.progress import progress
+from skgreedy._core.typing import Array
 from skgreedy.annealing import _kernels as kernels
 from skgreedy.annealing._codebook import DOUBT, Codebook, Rows
 from skgreedy.annealing._scales import WIDE

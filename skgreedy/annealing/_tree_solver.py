@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from skgreedy._typing import Array
+from skgreedy._core.typing import Array
 from skgreedy.annealing._batch import Log, Schedule
 from skgreedy.annealing._codebook import Codebook, Rows, route_all
 from skgreedy.annealing._growing import LevelGrower, cell_members, rehomed

@@ -7,10 +7,10 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from scipy.sparse import csr_matrix
 
-from skgreedy._base import all_or_nothing
-from skgreedy._saving import public
-from skgreedy._typing import Array, Data, Seed
-from skgreedy._validation import AUTO, NONE, Rule, draw_seed, integer
+from skgreedy._core.parameters import AUTO, NONE, Constraint, integer
+from skgreedy._core.rollback import all_or_nothing
+from skgreedy._core.typing import Array, Data, Seed
+from skgreedy._core.validation import draw_seed
 from skgreedy.annealing._batch import Log
 from skgreedy.annealing._codebook import Codebook
 from skgreedy.annealing._divergences import Divergence
@@ -24,18 +24,18 @@ from skgreedy.annealing._summary import summarise
 from skgreedy.annealing._tree_solver import TreeSolver
 from skgreedy.annealing._unlabelled import PrototypeClusterer
 
-_LIST = Rule(
+_LIST = Constraint(
     "a list with one entry a level",
     lambda v: isinstance(v, list | tuple | np.ndarray) and len(v) > 0,
 )
-_BUDGETS = Rule(
+_BUDGETS = Constraint(
     "a list of one integer a level, none below the one before",
     lambda v: _LIST.accepts(v) and all(map(integer(1).accepts, v)) and list(v) == sorted(v),
 )
 
 
 class _Tree(AnnealingModel):
-    _rules: ClassVar[dict[str, Rule]] = {
+    _constraints: ClassVar[dict[str, Constraint]] = {
         "max_depth": AUTO | integer(1),
         "resolutions": NONE | _LIST,
         "beam_width": AUTO | integer(1),
@@ -110,7 +110,6 @@ class _Tree(AnnealingModel):
         return csr_matrix((np.ones(len(nodes), int), nodes, starts), (len(path[0]), len(parents)))
 
 
-@public
 class TreeODAClassifier(PrototypeClassifier, _Tree):
     """Classify by a tree of annealed prototypes, whose levels may see finer and finer columns.
 
@@ -185,7 +184,9 @@ class TreeODAClassifier(PrototypeClassifier, _Tree):
     True
     """
 
-    _rules: ClassVar[dict[str, Rule]] = {"max_prototypes": AUTO | NONE | integer(1) | _BUDGETS}
+    _constraints: ClassVar[dict[str, Constraint]] = {
+        "max_prototypes": AUTO | NONE | integer(1) | _BUDGETS
+    }
 
     def __init__(
         self,
@@ -258,7 +259,6 @@ class TreeODAClassifier(PrototypeClassifier, _Tree):
         return self._store(solver.levels, solver.logs, weights, layout.beam_width)
 
 
-@public
 class TreeODAClusterer(PrototypeClusterer, _Tree):
     """A tree-structured vector quantiser: many clusters, found and searched quickly.
 
@@ -318,7 +318,7 @@ class TreeODAClusterer(PrototypeClusterer, _Tree):
     (100, 2)
     """
 
-    _rules: ClassVar[dict[str, Rule]] = {"n_clusters": AUTO | integer(1) | _BUDGETS}
+    _constraints: ClassVar[dict[str, Constraint]] = {"n_clusters": AUTO | integer(1) | _BUDGETS}
 
     def __init__(
         self,

@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from skgreedy._saving import record
-from skgreedy._typing import Array
+from skgreedy._core.saving import record
+from skgreedy._core.typing import Array
 from skgreedy.annealing import _kernels as kernels
 from skgreedy.annealing._codebook import Codebook, Rows, Scores
 from skgreedy.annealing._scales import WIDE

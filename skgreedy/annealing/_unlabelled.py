@@ -9,9 +9,9 @@ from sklearn.base import ClassNamePrefixFeaturesOutMixin, ClusterMixin, Transfor
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import Tags
 
-from skgreedy._base import all_or_nothing
-from skgreedy._typing import Array, Data
-from skgreedy._validation import check_weights, draw_seed
+from skgreedy._core.rollback import all_or_nothing
+from skgreedy._core.typing import Array, Data
+from skgreedy._core.validation import check_weights, draw_seed
 from skgreedy.annealing._batch import Log
 from skgreedy.annealing._clustering import with_density
 from skgreedy.annealing._codebook import Codebook

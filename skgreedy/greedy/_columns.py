@@ -4,8 +4,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from skgreedy._blocks import row_blocks
-from skgreedy._typing import Array
+from skgreedy._core.parallel import row_blocks
+from skgreedy._core.typing import Array
 from skgreedy.greedy._dictionary import Dictionary, Search
 
 # One pass over X costs much the same for this many products as for one.

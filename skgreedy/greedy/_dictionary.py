@@ -7,10 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from skgreedy._base import Model
-from skgreedy._blocks import row_blocks
-from skgreedy._saving import public
-from skgreedy._typing import Array
+from skgreedy._core.base import Estimator
+from skgreedy._core.parallel import row_blocks
+from skgreedy._core.typing import Array
 
 
 def column_moments(X: Array, weights: Array) -> tuple[Array, Array]:
@@ -89,8 +88,7 @@ class Search:
         return np.sort(self.rng.choice(len(self.X), n_rows, replace=False))
 
 
-@public
-class Dictionary(Model, ABC):
+class Dictionary(Estimator, ABC):
     """Base class of the sets from which a greedy regressor picks its atoms.
 
     An atom is a function of a row of X, stored as a vector of numbers. A subclass defines

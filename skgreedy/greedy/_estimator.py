@@ -11,26 +11,22 @@ import numpy as np
 from sklearn.model_selection import KFold, check_cv
 from sklearn.utils import check_array, check_consistent_length
 
-from skgreedy._base import all_or_nothing
-from skgreedy._fences import fences_of, no_fences
-from skgreedy._progress import progress
-from skgreedy._stream import Chunker
-from skgreedy._typing import Array, Data, Seed
-from skgreedy._validation import (
+from skgreedy._core.chunks import Chunker
+from skgreedy._core.outliers import outlier_bounds, unbounded
+from skgreedy._core.parameters import (
     AUTO,
     FLAG,
-    FLOATS,
     NONE,
-    Rule,
-    check_table,
-    check_weights,
-    draw_seed,
-    drop_weightless,
+    Constraint,
     instance_of,
     integer,
     one_of,
     real,
 )
+from skgreedy._core.progress import progress
+from skgreedy._core.rollback import all_or_nothing
+from skgreedy._core.typing import Array, Data, Seed
+from skgreedy._core.validation import FLOATS, check_table, check_weights, draw_seed, drop_weightless
 from skgreedy.greedy import _stream, _units
 from skgreedy.greedy._dictionary import Dictionary, column_moments
 from skgreedy.greedy._fitted import DICTIONARIES, GreedyModel
@@ -40,7 +36,7 @@ from skgreedy.greedy._selection import Begin, Rows, Splits, default_splits, fit_
 
 def _clip_limits(X: Array, y: Array, some: Array | slice) -> Array:
     """Return the fences of `some` rows that a cell of X lies beyond, unless y follows it there."""
-    limits, (low, high) = fences_of(X[some], 1), fences_of(y[some], 0.5)
+    limits, (low, high) = outlier_bounds(X[some], 1), outlier_bounds(y[some], 0.5)
     extreme = ((y < low) | (y > high)).any(axis=1)
     for limit, sign, farthest in zip(limits, (-1, 1), (np.min, np.max), strict=True):
         needed = sign * farthest(X, axis=0) > sign * limit
@@ -79,7 +75,7 @@ def _atom_counter(verbose: bool, total: int | None) -> Iterator[Tick]:
 class GreedyRegressor(GreedyModel, ABC):
     """The three regressors differ only in `_begin`."""
 
-    _rules: ClassVar[dict[str, Rule]] = {
+    _constraints: ClassVar[dict[str, Constraint]] = {
         "n_atoms": AUTO | integer(1),
         "dictionary": one_of(*DICTIONARIES) | instance_of(Dictionary),
         "fit_intercept": FLAG,
@@ -123,7 +119,7 @@ class GreedyRegressor(GreedyModel, ABC):
         y = _check_target(y, X)
         if reset:
             self._flat_target_ = y.ndim == 1
-            self.clip_limits_ = no_fences(X.shape[1])
+            self.clip_limits_ = unbounded(X.shape[1])
         y = y.reshape(len(y), -1)
         if not reset:
             self._check_can_continue(y.shape[1])
@@ -233,7 +229,7 @@ class GreedyRegressor(GreedyModel, ABC):
         """Stop clipping a column whose wild values have become usual."""
         beyond = np.array([self.clip_limits_[0] > X, self.clip_limits_[1] < X]).sum(axis=1)
         crowded = beyond > 3 + len(X) / 50
-        self.clip_limits_ = np.where(crowded, no_fences(X.shape[1]), self.clip_limits_)
+        self.clip_limits_ = np.where(crowded, unbounded(X.shape[1]), self.clip_limits_)
 
     def _rng(self, n_rows: int) -> np.random.Generator:
         return np.random.default_rng([self._seed_, n_rows])

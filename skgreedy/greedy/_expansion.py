@@ -5,9 +5,9 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from skgreedy._blocks import row_blocks
-from skgreedy._saving import record
-from skgreedy._typing import Array
+from skgreedy._core.parallel import row_blocks
+from skgreedy._core.saving import record
+from skgreedy._core.typing import Array
 from skgreedy.greedy._dictionary import Dictionary
 
 

@@ -7,11 +7,11 @@ import numpy as np
 from sklearn.base import MultiOutputMixin, RegressorMixin
 from sklearn.exceptions import NotFittedError
 
-from skgreedy._base import Model
-from skgreedy._blocks import row_blocks
-from skgreedy._progress import progress
-from skgreedy._typing import Array, Data
-from skgreedy._validation import check_table
+from skgreedy._core.base import Estimator
+from skgreedy._core.parallel import row_blocks
+from skgreedy._core.progress import progress
+from skgreedy._core.typing import Array, Data
+from skgreedy._core.validation import check_table
 from skgreedy.greedy._columns import FeatureDictionary
 from skgreedy.greedy._dictionary import Dictionary
 from skgreedy.greedy._expansion import Expansion
@@ -27,7 +27,7 @@ DICTIONARIES: dict[str, Dictionary] = {
 }
 
 
-class GreedyModel(MultiOutputMixin, RegressorMixin, Model):
+class GreedyModel(MultiOutputMixin, RegressorMixin, Estimator):
     """A sum of atoms, with its fitted attributes."""
 
     dictionary: str | Dictionary

@@ -3,7 +3,7 @@
 import numpy as np
 from scipy.linalg.lapack import dtrtri
 
-from skgreedy._typing import Array
+from skgreedy._core.typing import Array
 
 # Relative to the diagonal, what keeps a Gram matrix positive definite in spite of rounding.
 JITTER = 1e-12

@@ -10,8 +10,8 @@ passed down. A box is dropped if it could not win even were each of those on its
 
 import numpy as np
 
-from skgreedy._compile import kernel
-from skgreedy._typing import Array
+from skgreedy._core.compile import kernel
+from skgreedy._core.typing import Array
 
 RAW, NORMALIZED, CENTRED = range(3)
 # Relative to the spread of the data, points that are closer to a line count as on it.

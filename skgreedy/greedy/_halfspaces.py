@@ -5,9 +5,8 @@ from typing import ClassVar
 
 import numpy as np
 
-from skgreedy._saving import public
-from skgreedy._typing import Array
-from skgreedy._validation import AUTO, FLAG, Rule
+from skgreedy._core.parameters import AUTO, FLAG, Constraint
+from skgreedy._core.typing import Array
 from skgreedy.greedy import _halfplane
 from skgreedy.greedy._dictionary import Dictionary, Search
 from skgreedy.greedy._ridge_search import RidgeSearch, from_raw, lengths, to_raw
@@ -43,7 +42,6 @@ def _best_cuts(heights: Array, order: Array, masses: Array, gap: float, mode: in
     return cuts.T
 
 
-@public
 class HalfSpaceDictionary(Dictionary):
     """The atoms that are 1 where ``w @ x + b >= 0`` and 0 elsewhere, stored as rows (w, b).
 
@@ -68,7 +66,7 @@ class HalfSpaceDictionary(Dictionary):
     (1, 'exact_fit')
     """
 
-    _rules: ClassVar[dict[str, Rule]] = {"exact": FLAG | AUTO, "normalize": FLAG}
+    _constraints: ClassVar[dict[str, Constraint]] = {"exact": FLAG | AUTO, "normalize": FLAG}
 
     def __init__(self, exact: bool | str = "auto", normalize: bool = True) -> None:
         self.exact = exact

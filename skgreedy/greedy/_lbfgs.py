@@ -3,7 +3,7 @@
 from collections import deque
 from collections.abc import Callable
 
-from skgreedy._typing import Array
+from skgreedy._core.typing import Array
 
 MEMORY = 12
 

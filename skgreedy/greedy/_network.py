@@ -10,7 +10,7 @@ factor at the cost of a gradient each.
 import numpy as np
 from scipy.linalg import get_blas_funcs, get_lapack_funcs
 
-from skgreedy._typing import Array
+from skgreedy._core.typing import Array
 from skgreedy.greedy._gram import orthonormaliser
 from skgreedy.greedy._lbfgs import Solve, minimise
 from skgreedy.greedy._ridge_search import Activation, lengths

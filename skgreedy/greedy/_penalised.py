@@ -10,8 +10,8 @@ from typing import Any
 import numpy as np
 from scipy.linalg import cho_factor, cho_solve, solve_triangular
 
-from skgreedy._blocks import row_blocks
-from skgreedy._typing import Array
+from skgreedy._core.parallel import row_blocks
+from skgreedy._core.typing import Array
 from skgreedy.greedy._expansion import Expansion
 from skgreedy.greedy._gram import JITTER, backward_elimination, forward_selection, orthonormaliser
 from skgreedy.greedy._orthogonal import BASIS_SIZE

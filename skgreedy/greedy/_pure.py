@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from skgreedy._typing import Array
+from skgreedy._core.typing import Array
 from skgreedy.greedy._expansion import Expansion
 from skgreedy.greedy._pursuit import ROUNDING, StepwisePursuit
 

@@ -5,8 +5,8 @@ from collections.abc import Callable
 
 import numpy as np
 
-from skgreedy._blocks import row_blocks
-from skgreedy._typing import Array
+from skgreedy._core.parallel import row_blocks
+from skgreedy._core.typing import Array
 from skgreedy.greedy._dictionary import Dictionary, Search
 from skgreedy.greedy._expansion import Expansion, atom_blocks, combine
 

@@ -4,8 +4,8 @@ from typing import Any, cast
 
 import numpy as np
 
-from skgreedy._blocks import row_blocks
-from skgreedy._typing import Array
+from skgreedy._core.parallel import row_blocks
+from skgreedy._core.typing import Array
 from skgreedy.greedy._network import Block, Network
 from skgreedy.greedy._penalised import PenalisedPursuit
 from skgreedy.greedy._ridge_search import from_raw, lengths, standard_columns, to_raw

@@ -2,8 +2,7 @@
 
 from typing import Any
 
-from skgreedy._saving import public
-from skgreedy._typing import Seed
+from skgreedy._core.typing import Seed
 from skgreedy.greedy._dictionary import Dictionary
 from skgreedy.greedy._estimator import GreedyRegressor
 from skgreedy.greedy._orthogonal import OrthogonalPursuit
@@ -14,7 +13,6 @@ from skgreedy.greedy._refined import RefinedPursuit
 from skgreedy.greedy._ridges import SmoothRidges
 
 
-@public
 class OrthogonalGreedyRegressor(GreedyRegressor):
     """A shallow network that grows by the orthogonal greedy algorithm.
 
@@ -133,7 +131,6 @@ class OrthogonalGreedyRegressor(GreedyRegressor):
         return self._expansion_.alpha
 
 
-@public
 class RelaxedGreedyRegressor(GreedyRegressor):
     """A shallow network that grows by the relaxed greedy algorithm.
 
@@ -188,7 +185,6 @@ class RelaxedGreedyRegressor(GreedyRegressor):
         return RelaxedPursuit(*problem)
 
 
-@public
 class PureGreedyRegressor(GreedyRegressor):
     """A shallow network that grows by the pure greedy algorithm, or matching pursuit.
 

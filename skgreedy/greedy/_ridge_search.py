@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from skgreedy._compile import kernel
-from skgreedy._typing import Array
+from skgreedy._core.compile import kernel
+from skgreedy._core.typing import Array
 from skgreedy.greedy._dictionary import Search
 
 N_BINS = 48

@@ -7,9 +7,8 @@ from typing import ClassVar
 
 import numpy as np
 
-from skgreedy._saving import public
-from skgreedy._typing import Array
-from skgreedy._validation import Rule, integer
+from skgreedy._core.parameters import Constraint, integer
+from skgreedy._core.typing import Array
 from skgreedy.greedy._dictionary import Dictionary, Search
 from skgreedy.greedy._ridge_search import Activation, RidgeSearch
 
@@ -81,7 +80,6 @@ class SmoothRidges(Dictionary):
         return self._activation.apply(project(X, atoms))[1] @ (coef[:, None] * atoms[:, :-1])
 
 
-@public
 class RidgeDictionary(SmoothRidges):
     """The atoms ``max(w @ x + b, 0) ** power``, stored as rows (w, b).
 
@@ -105,8 +103,8 @@ class RidgeDictionary(SmoothRidges):
     True
     """
 
-    _rules: ClassVar[dict[str, Rule]] = {
-        "power": Rule(
+    _constraints: ClassVar[dict[str, Constraint]] = {
+        "power": Constraint(
             "an integer from 1 to 8 (for power 0, use HalfSpaceDictionary)", integer(1, 8).accepts
         )
     }

@@ -8,9 +8,9 @@ from typing import cast
 
 import numpy as np
 
-from skgreedy._blocks import map_tasks, one_blas_thread
-from skgreedy._copies import first_copies
-from skgreedy._typing import Array
+from skgreedy._core.holdout import _duplicates
+from skgreedy._core.parallel import map_tasks, one_blas_thread
+from skgreedy._core.typing import Array
 from skgreedy.greedy._expansion import Expansion
 from skgreedy.greedy._penalised import PenalisedPursuit, next_size
 from skgreedy.greedy._pursuit import Pursuit, Tick
@@ -30,7 +30,7 @@ Begin = Callable[[Array, Array, Array], Pursuit]
 
 def default_splits(X: Array, y: Array, seed: int) -> Splits:
     """Return some of five shuffled folds: the more rows there are, the fewer are needed."""
-    distinct, copy_of = np.unique(first_copies(X, y), return_inverse=True)
+    distinct, copy_of = np.unique(_duplicates(X, y), return_inverse=True)
     n_rows = len(distinct)
     labels = np.random.default_rng(seed).permutation(n_rows)[copy_of] % 5
     n_folds = min(n_rows, 5) if n_rows < 400 else 3 if n_rows < 4000 else 1

@@ -11,10 +11,10 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.linalg import cho_factor, cho_solve
 
-from skgreedy._blocks import one_blas_thread
-from skgreedy._saving import record
-from skgreedy._stream import MAX_BUFFERED_ROWS
-from skgreedy._typing import Array
+from skgreedy._core.chunks import MAX_BUFFERED_ROWS
+from skgreedy._core.parallel import one_blas_thread
+from skgreedy._core.saving import record
+from skgreedy._core.typing import Array
 from skgreedy.greedy._dictionary import Dictionary, column_moments
 from skgreedy.greedy._expansion import Expansion, atom_blocks
 from skgreedy.greedy._penalised import PenalisedPursuit

@@ -9,8 +9,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from skgreedy._blocks import one_blas_thread, row_blocks
-from skgreedy._typing import Array
+from skgreedy._core.parallel import one_blas_thread, row_blocks
+from skgreedy._core.typing import Array
 from skgreedy.greedy._expansion import Expansion
 from skgreedy.greedy._pursuit import Pursuit
 from skgreedy.greedy._refined import RefinedPursuit

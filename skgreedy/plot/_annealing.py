@@ -10,8 +10,8 @@ from matplotlib.ticker import LogLocator, MaxNLocator, NullLocator
 from sklearn.base import is_classifier, is_regressor
 from sklearn.metrics import pairwise_distances_argmin
 
-from skgreedy._typing import Array
-from skgreedy._validation import one_of
+from skgreedy._core.parameters import one_of
+from skgreedy._core.typing import Array
 from skgreedy.plot._drawing import PLAIN_TEXT, Display, class_legend, palette
 from skgreedy.plot._inputs import FLAT, TREES, check_index, check_model, class_codes, column_names
 

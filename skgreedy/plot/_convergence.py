@@ -7,8 +7,8 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import LogLocator, NullFormatter, StrMethodFormatter
 from sklearn.utils import check_array, check_consistent_length
 
-from skgreedy._typing import Array, Data
-from skgreedy._validation import AUTO, NONE, integer, real
+from skgreedy._core.parameters import AUTO, NONE, integer, real
+from skgreedy._core.typing import Array, Data
 from skgreedy.greedy import (
     HalfSpaceDictionary,
     OrthogonalGreedyRegressor,

@@ -10,8 +10,8 @@ from matplotlib.colors import ListedColormap, Normalize
 from sklearn.base import is_regressor
 from sklearn.utils import check_array, check_consistent_length
 
-from skgreedy._typing import Array, Data
-from skgreedy._validation import integer
+from skgreedy._core.parameters import integer
+from skgreedy._core.typing import Array, Data
 from skgreedy.plot._drawing import PLAIN_TEXT, Display, class_legend, palette
 from skgreedy.plot._inputs import FLAT, TREES, check_index, check_model, class_codes, column_names
 

@@ -8,7 +8,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 
-from skgreedy._typing import Array
+from skgreedy._core.typing import Array
 
 # For users' text, which matplotlib would otherwise read as a formula between dollar signs.
 PLAIN_TEXT: dict[str, Any] = {"parse_math": False, "usetex": False}

@@ -6,13 +6,13 @@ from typing import Any, Self
 import numpy as np
 from matplotlib.axes import Axes
 
-from skgreedy._typing import Array
-from skgreedy._validation import Rule, integer
+from skgreedy._core.parameters import Constraint, integer
+from skgreedy._core.typing import Array
 from skgreedy.plot._drawing import Display, hide_frame, label_ticks, mosaic
 from skgreedy.plot._inputs import FLAT, TREES, check_index, check_model, class_codes
 from skgreedy.wavelets import WaveletPyramid
 
-_SHAPE = Rule(
+_SHAPE = Constraint(
     "(height, width) or (height, width, 3)",
     lambda v: (
         isinstance(v, tuple | list)

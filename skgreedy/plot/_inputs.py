@@ -7,8 +7,8 @@ from sklearn.pipeline import Pipeline
 from sklearn.utils import _safe_indexing
 from sklearn.utils.validation import check_is_fitted
 
-from skgreedy._typing import Array, Data
-from skgreedy._validation import integer
+from skgreedy._core.parameters import integer
+from skgreedy._core.typing import Array, Data
 from skgreedy.annealing import (
     ODAClassifier,
     ODAClusterer,

@@ -6,8 +6,8 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
 
-from skgreedy._typing import Array, Data
-from skgreedy._validation import one_of
+from skgreedy._core.parameters import one_of
+from skgreedy._core.typing import Array, Data
 from skgreedy.plot._drawing import Display, class_legend, hide_frame, label_ticks, palette
 from skgreedy.plot._inputs import TREES, check_model, class_codes, one_row
 

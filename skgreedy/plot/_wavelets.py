@@ -7,8 +7,8 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.image import AxesImage
 
-from skgreedy._typing import Array, Data
-from skgreedy._validation import integer
+from skgreedy._core.parameters import integer
+from skgreedy._core.typing import Array, Data
 from skgreedy.plot._drawing import Display, hide_frame, label_ticks, mosaic
 from skgreedy.plot._inputs import check_index, check_model, one_row
 from skgreedy.wavelets import ScatteringFeatures, WaveletPyramid

@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from skgreedy._blocks import BLOCK_BYTES
-from skgreedy._typing import Array
+from skgreedy._core.parallel import BLOCK_BYTES
+from skgreedy._core.typing import Array
 from skgreedy.wavelets._kernels import cascade
 from skgreedy.wavelets._lanes import LANES
 from skgreedy.wavelets._network import ScatteringSettings, network_for

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy import fft
 
-from skgreedy._typing import Array
+from skgreedy._core.typing import Array
 
 
 class Wavelet(NamedTuple):

@@ -6,8 +6,8 @@ product and a modulus. Run on many signals at once and in place, they never leav
 
 from typing import Any
 
-from skgreedy._compile import exact_kernel
-from skgreedy._typing import Array
+from skgreedy._core.compile import exact_kernel
+from skgreedy._core.typing import Array
 from skgreedy.wavelets._lanes import load, multiply_add, store, times_i
 
 _SINE_OF_THIRD_TURN = 0.75**0.5

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from skgreedy._saving import record
-from skgreedy._typing import Array
+from skgreedy._core.saving import record
+from skgreedy._core.typing import Array
 
 # A shorter axis is more likely a list of channels than the side of an image.
 _MIN_SIDE = 8

@@ -7,8 +7,8 @@ from itertools import product
 import numpy as np
 import pywt
 
-from skgreedy._saving import record
-from skgreedy._typing import Array
+from skgreedy._core.saving import record
+from skgreedy._core.typing import Array
 from skgreedy.wavelets._layout import Layout
 
 

@@ -7,8 +7,8 @@ from functools import cached_property, lru_cache
 import numpy as np
 from scipy import fft
 
-from skgreedy._saving import record
-from skgreedy._typing import Array
+from skgreedy._core.saving import record
+from skgreedy._core.typing import Array
 from skgreedy.wavelets._filters import Bank, ImageBank, SignalBank, Wavelet
 
 Path = tuple[Wavelet, ...]

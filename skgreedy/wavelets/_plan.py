@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from skgreedy._typing import Array
+from skgreedy._core.typing import Array
 from skgreedy.wavelets._filters import Wavelet
 from skgreedy.wavelets._network import Network, Path, ScatteringSettings, network_for
 

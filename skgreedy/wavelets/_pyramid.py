@@ -8,16 +8,15 @@ from typing import ClassVar, Self
 import pywt
 from sklearn.utils.validation import check_is_fitted
 
-from skgreedy._base import all_or_nothing
-from skgreedy._blocks import row_blocks
-from skgreedy._saving import public
-from skgreedy._typing import Array, Data
-from skgreedy._validation import AUTO, Rule, integer, one_of
+from skgreedy._core.parallel import row_blocks
+from skgreedy._core.parameters import AUTO, Constraint, integer, one_of
+from skgreedy._core.rollback import all_or_nothing
+from skgreedy._core.typing import Array, Data
 from skgreedy.wavelets._layout import float_type
 from skgreedy.wavelets._levels import Pyramid
 from skgreedy.wavelets._transformer import WaveletTransformer, allocate, check_numbers
 
-_WAVELET = Rule(
+_WAVELET = Constraint(
     "a name in pywt.wavelist(kind='discrete') or a pywt.Wavelet",
     lambda value: (
         isinstance(value, pywt.Wavelet)
@@ -26,7 +25,6 @@ _WAVELET = Rule(
 )
 
 
-@public
 class WaveletPyramid(WaveletTransformer):
     """Discrete wavelet coefficients of signals, images or volumes, in columns from coarse to fine.
 
@@ -85,7 +83,7 @@ class WaveletPyramid(WaveletTransformer):
     """
 
     _max_dims = 3
-    _rules: ClassVar[dict[str, Rule]] = {
+    _constraints: ClassVar[dict[str, Constraint]] = {
         "wavelet": _WAVELET,
         "n_levels": AUTO | integer(0),
         "drop_levels": integer(0),

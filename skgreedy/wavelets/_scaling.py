@@ -1,12 +1,9 @@
 """Compress scattering coefficients, and bring their paths to one scale."""
 
-from dataclasses import dataclass
-
 import numpy as np
 
-from skgreedy._compile import kernel
-from skgreedy._saving import record
-from skgreedy._typing import Array
+from skgreedy._core.moments import Moments
+from skgreedy._core.typing import Array
 from skgreedy.wavelets._network import Network
 
 # The stateless logarithm is linear below this.
@@ -36,47 +33,6 @@ def compress(coefficients: Array, scaling: str | None, network: Network) -> None
     elif scaling == "log":
         size = np.log(np.abs(coefficients) + _LOG_KNEE) - np.log(coefficients.dtype.type(_LOG_KNEE))
         np.copysign(size, coefficients, out=coefficients)
-
-
-@kernel
-def _add_moments(rows: Array, weights: Array, origin: Array, sums: Array, squares: Array) -> None:
-    for i in range(len(rows)):
-        for j in range(len(origin)):
-            deviation = rows[i, j] - origin[j]
-            sums[j] += weights[i] * deviation
-            squares[j] += weights[i] * deviation * deviation
-
-
-@record
-@dataclass(frozen=True)
-class Moments:
-    """The weighted mean and variance of each column. Those of two sets of rows merge with `+`."""
-
-    weight: float
-    mean: Array
-    variance: Array
-
-    @classmethod
-    def of_nothing(cls, width: int) -> "Moments":
-        return cls(0.0, np.zeros(width), np.zeros(width))
-
-    @classmethod
-    def of(cls, rows: Array, weights: Array) -> "Moments":
-        if not weights.all():
-            rows, weights = rows[weights > 0], weights[weights > 0]
-        if len(rows) == 0:
-            return cls.of_nothing(rows.shape[1])
-        origin, (shift, squares) = rows[0].astype(np.float64), np.zeros((2, rows.shape[1]))
-        _add_moments(rows, weights / weights.sum(), origin, shift, squares)
-        return cls(float(weights.sum()), origin + shift, np.maximum(squares - shift**2, 0))
-
-    def __add__(self, other: "Moments") -> "Moments":
-        if other.weight == 0:
-            return self
-        weight = self.weight + other.weight
-        share, gap = other.weight / weight, other.mean - self.mean
-        variance = (1 - share) * (self.variance + share * gap**2) + share * other.variance
-        return Moments(weight, self.mean + share * gap, variance)
 
 
 def path_gains(moments: Moments, network: Network) -> Array:

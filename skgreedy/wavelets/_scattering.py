@@ -6,14 +6,15 @@ from typing import ClassVar, NamedTuple, Self
 
 import numpy as np
 
-from skgreedy._base import all_or_nothing
-from skgreedy._blocks import row_blocks
-from skgreedy._saving import public
-from skgreedy._typing import Array, Data
-from skgreedy._validation import AUTO, FLAG, NONE, Rule, check_weights, integer, one_of
+from skgreedy._core.moments import Moments
+from skgreedy._core.parallel import row_blocks
+from skgreedy._core.parameters import AUTO, FLAG, NONE, Constraint, integer, one_of
+from skgreedy._core.rollback import all_or_nothing
+from skgreedy._core.typing import Array, Data
+from skgreedy._core.validation import check_weights
 from skgreedy.wavelets._layout import Layout, float_type
 from skgreedy.wavelets._network import ScatteringSettings, network_for
-from skgreedy.wavelets._scaling import Moments, compress, path_gains
+from skgreedy.wavelets._scaling import compress, path_gains
 from skgreedy.wavelets._transformer import WaveletTransformer, allocate
 
 _CURE = "Raise n_scales, set pooling='global' or max_order=1, or transform fewer rows at a time."
@@ -52,7 +53,6 @@ def _auto_per_octave(length: int) -> int:
     return 8 if length >= 1024 else 4 if length >= 256 else 2 if length >= 64 else 1
 
 
-@public
 class ScatteringFeatures(WaveletTransformer):
     """Morlet scattering of signals or images: features that small shifts and warps hardly change.
 
@@ -127,7 +127,7 @@ class ScatteringFeatures(WaveletTransformer):
     """
 
     _max_dims = 2
-    _rules: ClassVar[dict[str, Rule]] = {
+    _constraints: ClassVar[dict[str, Constraint]] = {
         "n_scales": AUTO | integer(1),
         "n_angles": integer(1, 64),
         "n_per_octave": AUTO | integer(1, 256),

@@ -10,15 +10,15 @@ from sklearn.base import TransformerMixin
 from sklearn.utils import Tags, check_array
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from skgreedy._base import Model
-from skgreedy._blocks import map_tasks
-from skgreedy._progress import progress
-from skgreedy._typing import Array, Data
-from skgreedy._validation import NONE, Rule, integer, one_of
+from skgreedy._core.base import Estimator
+from skgreedy._core.parallel import map_tasks
+from skgreedy._core.parameters import NONE, Constraint, integer, one_of
+from skgreedy._core.progress import progress
+from skgreedy._core.typing import Array, Data
 from skgreedy.wavelets._layout import Layout, find_layout
 
 _SIDE = integer(1)
-_SHAPE = Rule(
+_SHAPE = Constraint(
     "a tuple of positive integers",
     lambda v: isinstance(v, tuple | list) and len(v) > 0 and all(map(_SIDE.accepts, v)),
 )
@@ -57,10 +57,10 @@ def check_numbers(X: Data, owner: Any) -> Array:
     return X
 
 
-class WaveletTransformer(TransformerMixin, Model, ABC):
+class WaveletTransformer(TransformerMixin, Estimator, ABC):
     """Base of the transformers that take signals, images or volumes, and return a table."""
 
-    _rules: ClassVar[dict[str, Rule]] = {
+    _constraints: ClassVar[dict[str, Constraint]] = {
         "shape": NONE | _SHAPE,
         "channels": NONE | one_of("first", "last"),
     }

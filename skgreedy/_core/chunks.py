@@ -5,8 +5,8 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from skgreedy._saving import record
-from skgreedy._typing import Array
+from skgreedy._core.saving import record
+from skgreedy._core.typing import Array
 
 # The most rows that a model may hold, waiting or kept for replay.
 MAX_BUFFERED_ROWS = 4096

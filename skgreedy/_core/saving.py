@@ -1,23 +1,16 @@
-"""The saved form of a model: arrays, scalars, plain containers and public classes."""
+"""The saved form of an estimator: arrays, scalars, plain containers and public classes."""
 
 import dataclasses
 from typing import Any, TypeVar
 
-import numpy as np
+from skgreedy._core.migrations import RECORD_KEY, UPGRADES
 
-# Raise this, and migrate in `unpack_state`, whenever a stored attribute or record changes.
-FORMAT_VERSION = 1
+# Add a step to `UPGRADES` whenever a stored attribute or record changes.
+FORMAT_VERSION = len(UPGRADES) + 1
 _VERSION_KEY = "_skgreedy_format"
-_RECORD_KEY = "_skgreedy_record"
 _records: dict[str, type] = {}
 
 Class = TypeVar("Class", bound=type)
-
-
-def public(cls: Class) -> Class:
-    """Have pickles name a class as `skgreedy.Name`, wherever its source file is."""
-    cls.__module__ = "skgreedy"
-    return cls
 
 
 def record(cls: Class) -> Class:
@@ -27,9 +20,9 @@ def record(cls: Class) -> Class:
 
 
 def _pack(value: Any) -> Any:
-    if dataclasses.is_dataclass(value) and type(value) in _records.values():
+    if _records.get(type(value).__name__) is type(value):
         fields = {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
-        return {_RECORD_KEY: type(value).__name__, **_pack(fields)}
+        return {RECORD_KEY: type(value).__name__, **_pack(fields)}
     if type(value) is dict:
         return {key: _pack(item) for key, item in value.items()}
     if type(value) in (list, tuple):
@@ -39,15 +32,10 @@ def _pack(value: Any) -> Any:
 
 def _unpack(value: Any) -> Any:
     if type(value) is dict:
-        fields = {key: _unpack(item) for key, item in value.items() if key != _RECORD_KEY}
-        return _records[value[_RECORD_KEY]](**fields) if _RECORD_KEY in value else fields
+        fields = {key: _unpack(item) for key, item in value.items() if key != RECORD_KEY}
+        return _records[value[RECORD_KEY]](**fields) if RECORD_KEY in value else fields
     if type(value) in (list, tuple):
         return type(value)(map(_unpack, value))
-    # A model loaded with mmap_mode must be able to learn on, without writing to its file.
-    if isinstance(value, np.ndarray) and (
-        isinstance(value, np.memmap) or not value.flags.writeable
-    ):
-        return np.array(value)
     return value
 
 
@@ -55,7 +43,8 @@ def pack_state(state: dict[str, Any]) -> dict[str, Any]:
     return {**_pack(state), _VERSION_KEY: FORMAT_VERSION}
 
 
-def unpack_state(state: dict[str, Any]) -> dict[str, Any]:
+def unpack_state(cls: type, state: dict[str, Any]) -> dict[str, Any]:
+    """Undo `pack_state`, of this release or an earlier one. Arrays are not copied."""
     state = dict(state)
     version = state.pop(_VERSION_KEY)
     if version > FORMAT_VERSION:
@@ -63,4 +52,6 @@ def unpack_state(state: dict[str, Any]) -> dict[str, Any]:
             f"This model was saved in format {version}, and this skgreedy reads formats up to "
             f"{FORMAT_VERSION}. Upgrade skgreedy to load it."
         )
+    for upgrade in UPGRADES[version - 1 :]:
+        state = upgrade(cls, state)
     return _unpack(state)

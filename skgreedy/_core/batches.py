@@ -8,8 +8,8 @@ import numpy as np
 from scipy import sparse
 from sklearn.utils import _safe_indexing, indexable
 
-from skgreedy._typing import Array, Data
-from skgreedy._validation import check_weights
+from skgreedy._core.typing import Array, Data
+from skgreedy._core.validation import check_weights
 
 
 class Batch(NamedTuple):

@@ -1,0 +1,1 @@
+"""What the three families share. Nothing here imports a family."""

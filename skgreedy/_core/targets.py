@@ -1,0 +1,229 @@
+"""The three kinds of learner, each with its public methods and its way of reading y."""
+
+from abc import abstractmethod
+from dataclasses import replace
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from sklearn.base import ClassifierMixin, ClusterMixin, MultiOutputMixin, RegressorMixin
+from sklearn.utils import check_array, check_consistent_length, column_or_1d
+from sklearn.utils.multiclass import check_classification_targets, unique_labels
+
+from skgreedy._core.learner import Learner
+from skgreedy._core.parameters import NONE, Constraint, instance_of, one_of, real
+from skgreedy._core.typing import Array, Data
+from skgreedy._core.validation import FLOATS, check_weights
+
+
+class _Supervised(Learner):
+    # As for a splitter, routed groups arrive without being asked for, so that they cannot leak.
+    __metadata_request__fit: ClassVar[dict[str, bool]] = {"groups": True}
+
+    def _require(self, y: Data) -> None:
+        if y is None:
+            name = type(self).__name__
+            raise ValueError(f"{name} requires y to be passed, but the target y is None.")
+
+    def fit(self, X: Data, y: Data, sample_weight: Data = None, groups: Data = None) -> Self:
+        """Choose the model's size on held-out rows, and then fit it on all rows.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features)
+            Needs no scaling.
+        y : array-like of shape (n_samples,), or (n_samples, n_outputs) for a regressor
+        sample_weight : array-like of shape (n_samples,), default=None
+        groups : array-like of shape (n_samples,), default=None
+            Rows of one group are held out together. A splitter in `cv` is given them.
+
+        Returns
+        -------
+        self : object
+        """
+        return self._fit(X, y, sample_weight, groups)
+
+
+class Regressor(MultiOutputMixin, RegressorMixin, _Supervised):
+    """Its solvers see y as a table of floats, with one column an output."""
+
+    _output_shape_: tuple[int, ...]
+
+    def _read_target(self, y: Data, weights: Array, stream: bool) -> tuple[Array, Array]:
+        self._require(y)
+        # For a few rows, scikit-learn's checks cost more than learning does.
+        plain = type(y) is np.ndarray and y.dtype in FLOATS and y.shape == weights.shape
+        if not (plain and np.isfinite(y).all()):
+            y = check_array(y, ensure_2d=False, dtype=np.float64, input_name="y")
+            check_consistent_length(weights, y)
+            if not np.isfinite(y).all():
+                raise ValueError("y contains NaN or infinity. Drop those rows.")
+        table = np.ascontiguousarray(y, np.float64).reshape(len(y), -1)
+        known = (*self.__dict__.setdefault("_output_shape_", y.shape[1:]), 1)[0]
+        if table.shape[1] != known:
+            raise ValueError(
+                f"y has {table.shape[1]} outputs, but the model has {known}. To start again, "
+                "clone it."
+            )
+        return table, weights
+
+    def _like_target(self, values: Array, axis: int = -1) -> Array:
+        """Drop the axis of outputs if y had none."""
+        return values if self._output_shape_ else values.squeeze(axis)[()]
+
+    def partial_fit(self, X: Data, y: Data, sample_weight: Data = None) -> Self:
+        """Learn from one more batch. The model does not depend on how the stream is cut.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features)
+        y : array-like of shape (n_samples,) or (n_samples, n_outputs)
+        sample_weight : array-like of shape (n_samples,), default=None
+
+        Returns
+        -------
+        self : object
+        """
+        return self._partial_fit(X, y, sample_weight)
+
+
+class Classifier(ClassifierMixin, _Supervised):
+    """Its solvers see y as positions in `classes_`, and class weights as sample weights."""
+
+    _constraints: ClassVar[dict[str, Constraint]] = {
+        "class_weight": NONE | one_of("balanced") | instance_of(dict)
+    }
+    class_weight: Any
+    classes_: Array
+
+    @abstractmethod
+    def _relabelled(self, model: Any, state: Any, new_codes: Array) -> tuple[Any, Any]:
+        """Follow the classes to their new positions, after another has joined them."""
+
+    def _strata(self, y: Array) -> Array:
+        return y
+
+    def _read_target(
+        self, y: Data, weights: Array, stream: bool, classes: Data = None
+    ) -> tuple[Array, Array]:
+        self._require(y)
+        # For a few rows, scikit-learn's checks cost more than learning does.
+        if not (type(y) is np.ndarray and y.shape == weights.shape and y.dtype.kind in "iubU"):
+            y = check_array(column_or_1d(y, warn=True), ensure_2d=False, dtype=None, input_name="y")
+            check_classification_targets(y)
+            check_consistent_length(weights, y)
+        if stream:
+            self._add_classes(y[weights > 0], np.asarray([] if classes is None else classes))
+        else:
+            found = np.unique(y[weights > 0])
+            if not np.array_equal(self.__dict__.setdefault("classes_", found), found):
+                raise ValueError(
+                    "warm_start needs the classes of the first fit. Use partial_fit to add one."
+                )
+        codes = self.classes_.searchsorted(y).clip(max=len(self.classes_) - 1).astype(np.int32)
+        if self.class_weight is None:
+            return codes, weights
+        if not stream or classes is not None:
+            self._check_class_weight(self.classes_ if stream else np.unique(y))
+        weights = weights * self._class_weights(codes, weights, stream)[codes]
+        may_be_empty = stream and self.__sklearn_is_fitted__()
+        return codes, check_weights(weights, len(y), allow_all_zero=may_be_empty)
+
+    def _add_classes(self, *offered: Array) -> None:
+        known, offered = self.__dict__.get("classes_"), tuple(filter(len, offered))
+        if known is None:
+            self.classes_ = unique_labels(*offered)
+        elif not all(_all_among(labels, known) for labels in offered):
+            self.classes_ = unique_labels(known, *offered)
+            if len(known) < len(self.classes_):
+                new_codes = self.classes_.searchsorted(known).astype(np.int32)
+                training = self._training_
+                waiting: Any = [(X, new_codes[y], w) for X, y, w in training.chunker.waiting]
+                self._model_, state = self._relabelled(self._model_, training.solver, new_codes)
+                chunker = replace(training.chunker, waiting=waiting)
+                self._training_ = replace(training, solver=state, chunker=chunker)
+
+    def _check_class_weight(self, labels: Array) -> None:
+        """Refuse keys that look misspelt: they name no class, while some class has no key."""
+        if isinstance(self.class_weight, dict):
+            classes, keys = set(labels.tolist()), set(self.class_weight)
+            if keys - classes and classes - keys:
+                raise ValueError(
+                    f"class_weight names {keys - classes}, but the classes are {classes}."
+                )
+
+    def _class_weights(self, codes: Array, weights: Array, stream: bool) -> Array:
+        if isinstance(self.class_weight, dict):
+            for weight in self.class_weight.values():
+                real(0).check("Each value of class_weight", weight)
+            return np.array([self.class_weight.get(label, 1) for label in self.classes_])
+        if stream:
+            raise ValueError(
+                "class_weight='balanced' needs all rows at once. For partial_fit, pass a dict, as "
+                "from sklearn.utils.class_weight.compute_class_weight on a sample."
+            )
+        totals = np.bincount(codes, weights)
+        return totals.sum() / np.count_nonzero(totals) / np.maximum(totals, 1e-300)
+
+    def partial_fit(
+        self, X: Data, y: Data, classes: Data = None, sample_weight: Data = None
+    ) -> Self:
+        """Learn from one more batch. The model does not depend on how the stream is cut.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features)
+        y : array-like of shape (n_samples,)
+        classes : array-like, default=None
+            Classes to list in `classes_` even before they are seen.
+        sample_weight : array-like of shape (n_samples,), default=None
+
+        Returns
+        -------
+        self : object
+        """
+        return self._partial_fit(X, y, sample_weight, classes=classes)
+
+
+def _all_among(values: Array, ordered: Array) -> bool:
+    if values.dtype.kind != ordered.dtype.kind or values.dtype.kind == "O":
+        return False
+    return bool((ordered.take(ordered.searchsorted(values), mode="clip") == values).all())
+
+
+class Clusterer(ClusterMixin, Learner):
+    """Its solvers see every row as of class 0."""
+
+    def _read_target(self, y: Data, weights: Array, stream: bool) -> tuple[Array, Array]:
+        return np.zeros(len(weights), np.int32), weights
+
+    def fit(self, X: Data, y: Data = None, sample_weight: Data = None) -> Self:
+        """Find the clusters.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features)
+        y : ignored
+        sample_weight : array-like of shape (n_samples,), default=None
+
+        Returns
+        -------
+        self : object
+        """
+        return self._fit(X, None, sample_weight, None)
+
+    def partial_fit(self, X: Data, y: Data = None, sample_weight: Data = None) -> Self:
+        """Learn from one more batch, and set `labels_` and `inertia_` for it.
+
+        The model does not depend on how the stream is cut, and a cluster keeps its label.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features)
+        y : ignored
+        sample_weight : array-like of shape (n_samples,), default=None
+
+        Returns
+        -------
+        self : object
+        """
+        return self._partial_fit(X, None, sample_weight)
