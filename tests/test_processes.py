@@ -1,10 +1,14 @@
-"""What only a new process can show: imports, the compile cache and Ctrl-C."""
+"""What spans processes: imports, the compile cache and Ctrl-C."""
 
+import errno
+import importlib
 import os
 import signal
 import subprocess
 import sys
+import tempfile
 
+import numba
 import pytest
 
 CLUSTER = """
@@ -29,18 +33,94 @@ def test_importing_loads_nothing_slow():
     assert run(code) == "set()"
 
 
-def test_kernels_run_where_no_folder_is_writable():
-    # Permissions do not bind root, so refuse the probe by which numba tests a folder.
-    code = """
-import tempfile
-def refuse(*args, **kwargs):
-    raise PermissionError("read-only")
-tempfile.TemporaryFile = refuse
-import numpy as np
-from skgreedy.annealing._kernels import best_of
-print(best_of(np.eye(2))[0], best_of._compiled.stats.cache_path)
+OUTER = """
+from skgreedy._core.compile import kernel
+from inner import OFFSET, scaled
+@kernel
+def outer(x):
+    return scaled(x) + OFFSET
 """
-    assert run(code) == "[0 1] None"
+INNER = """
+from skgreedy._core.compile import kernel
+from constants import OFFSET
+@kernel
+def scaled(x):
+    return {} * x
+"""
+
+
+@pytest.fixture
+def load(tmp_path, monkeypatch):
+    """Return a function that imports a kernel afresh, so that it has only the disk cache."""
+    monkeypatch.syspath_prepend(tmp_path)
+    monkeypatch.setattr(sys, "dont_write_bytecode", True)
+    monkeypatch.setattr(numba.config, "CACHE_DIR", str(tmp_path / "cache"))
+    (tmp_path / "outer.py").write_text(OUTER)
+
+    def load(factor=2, offset=1):
+        (tmp_path / "inner.py").write_text(INNER.format(factor))
+        (tmp_path / "constants.py").write_text(f"OFFSET = {offset}")
+        for name in "constants", "inner", "outer":
+            sys.modules.pop(name, None)
+        importlib.invalidate_caches()
+        return importlib.import_module("outer").outer
+
+    yield load
+    for name in "constants", "inner", "outer":
+        sys.modules.pop(name, None)
+
+
+def answer_and_hits(kernel):
+    return kernel(10), sum(kernel._compiled.stats.cache_hits.values())
+
+
+def refuse(*args, **kwargs):
+    raise OSError(errno.ENOSPC, "full")
+
+
+@pytest.mark.parametrize("suffix", ["nbi", "nbc"])
+@pytest.mark.parametrize(
+    "damage",
+    [
+        lambda data: b"",
+        lambda data: data[: len(data) // 2],
+        lambda data: data[::-1],
+        lambda data: data[:-300] + bytes(200) + data[-100:],
+        lambda data: data.replace(b"\x7fELF", b"junk").replace(b"numba.core", b"numba.junk"),
+    ],
+    ids=["empty", "truncated", "garbage", "hole", "valid pickle"],
+)
+def test_a_damaged_cache_is_compiled_again_and_repaired(load, tmp_path, suffix, damage):
+    load()(10)
+    for path in tmp_path.rglob(f"*.{suffix}"):
+        path.write_bytes(damage(path.read_bytes()))
+    assert answer_and_hits(load()) == (21, 0)
+    assert answer_and_hits(load()) == (21, 1)
+
+
+def test_kernels_run_where_no_folder_is_writable(load, monkeypatch):
+    # Permissions do not bind root, so refuse the probe by which numba tests a folder.
+    started = load()
+    started(10)
+    monkeypatch.setattr(tempfile, "TemporaryFile", refuse)
+    assert started(0.25) == 1.5
+    assert answer_and_hits(load()) == (21, 0)
+
+
+def test_a_disk_that_fills_up_leaves_no_stale_code(load, monkeypatch):
+    load()(10)
+    replace = os.replace
+    with monkeypatch.context() as patch:
+        patch.setattr(os, "replace", lambda a, b: (refuse if b.endswith("nbc") else replace)(a, b))
+        assert load(factor=3)(10) == 31
+    assert load(factor=3)(10) == 31
+
+
+def test_a_change_in_another_file_renews_the_cache(load):
+    assert answer_and_hits(load()) == (21, 0)
+    assert answer_and_hits(load()) == (21, 1)
+    assert answer_and_hits(load(factor=3)) == (31, 0)
+    assert answer_and_hits(load(factor=3, offset=2)) == (32, 0)
 
 
 def test_a_parallel_search_with_an_empty_compile_cache(tmp_path):

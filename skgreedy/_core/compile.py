@@ -12,11 +12,7 @@ _lock = threading.RLock()
 
 
 class Kernel:
-    """A compiled loop that releases the GIL. Kernels may call each other.
-
-    numba checks only the kernel's own file for changes, so a kernel should call only
-    kernels of that file.
-    """
+    """A compiled loop that releases the GIL. Kernels may call each other by name, in any file."""
 
     __qualname__: str
 
@@ -31,13 +27,15 @@ class Kernel:
             if self._compiled is None:
                 import numba  # Here, because importing it takes longer than all of skgreedy.
 
+                from skgreedy._core.kernel_cache import KernelCache
+
                 flags = _REORDER_ARITHMETIC if self._fastmath else False
-                compiled = numba.njit(nogil=True, fastmath=flags, error_model="numpy")(
+                compiled: Any = numba.njit(nogil=True, fastmath=flags, error_model="numpy")(
                     self._function
                 )
-                # numba raises this when it has no folder that it can write to.
-                with suppress(RuntimeError):
-                    compiled.enable_caching()
+                # There may be no folder to write to, or no source to read.
+                with suppress(RuntimeError, OSError):
+                    compiled._cache = KernelCache(self._function)
                 self._compiled = compiled
         return self._compiled
 

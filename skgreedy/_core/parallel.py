@@ -3,7 +3,7 @@
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from functools import cache, partial
 from typing import Any, TypeVar
 
@@ -31,24 +31,52 @@ def _blas() -> Any:
     return ThreadpoolController().select(user_api="blas")
 
 
-_limit_lock = threading.Lock()
-_limits: list[Any] = []
+def _limit_blas(stack: ExitStack) -> bool:
+    """Set a limit of 1 until `stack` closes, and tell whether any library needed it.
 
-
-@contextmanager
-def one_blas_thread() -> Iterator[None]:
-    """Hold BLAS to one thread.
-
-    The setting is global, so uses are counted: the last thread out restores it.
+    One that is at 1 already may be under another thread's limit, which must not be restored later.
     """
-    with _limit_lock:
-        _limits.append(None if _limits else _blas().limit(limits=1))
-    try:
-        yield
-    finally:
-        with _limit_lock:
-            if (limit := _limits.pop()) is not None:
-                limit.restore_original_limits()
+    paths = [library.filepath for library in _blas().lib_controllers if library.num_threads != 1]
+    stack.enter_context(_blas().select(filepath=paths).limit(limits=1))
+    return bool(paths)
+
+
+class _SharedBlasLimit:
+    """A limit belongs to a thread in some libraries, and to the process in others.
+
+    Either way only the thread that set it can lift it, so each user restores its own. If others
+    are still at work then, an idle thread holds the limit for them until the last one leaves.
+    """
+
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._n_users = 0
+        self._holder: ThreadPoolExecutor | None = None
+        self._held = ExitStack()
+
+    @contextmanager
+    def use(self) -> Iterator[None]:
+        own = ExitStack()
+        with self._lock:
+            limited = _limit_blas(own)
+            self._n_users += 1
+        try:
+            yield
+        finally:
+            with self._lock:
+                self._n_users -= 1
+                own.close()
+                if self._n_users and limited and not self._holder:
+                    self._holder = ThreadPoolExecutor(1)
+                    self._holder.submit(_limit_blas, self._held).result()
+                elif not self._n_users and self._holder:
+                    holder, self._holder = self._holder, None
+                    with holder:
+                        holder.submit(self._held.close)
+
+
+# Holds BLAS to one thread, as `with one_blas_thread():` or as the decorator `@one_blas_thread()`.
+one_blas_thread = _SharedBlasLimit().use
 
 
 def _run_on_one_blas_thread(function: Callable[[Task], Result], task: Task) -> Result:
@@ -61,15 +89,19 @@ def map_tasks(
 ) -> Iterator[Result]:
     """Yield `function(task)` in order, from threads or from the user's joblib back end.
 
-    A task must carry its input and return its output, since it may run on another machine.
+    A task must carry its input and return its output, since it may run on another machine. BLAS
+    stays limited until the iterator is used up or dropped, so do not store it.
     """
     if len(tasks) < 2 or effective_n_jobs(n_jobs) == 1:
         yield from map(function, tasks)
         return
     run = partial(_run_on_one_blas_thread, function)
-    if not isinstance(get_active_backend(prefer="threads")[0], ThreadingBackend):
-        yield from Parallel(n_jobs, return_as="generator")(map(delayed(run), tasks))
-        return
-    # joblib polls its threads every 10 ms, which is longer than many calls take in all.
-    with one_blas_thread(), ThreadPoolExecutor(effective_n_jobs(n_jobs)) as threads:
-        yield from threads.map(run, tasks)
+    backend, _ = get_active_backend(prefer="threads")
+    if isinstance(backend, ThreadingBackend):
+        # joblib polls its threads every 10 ms, which is longer than many calls take in all.
+        with one_blas_thread(), ThreadPoolExecutor(effective_n_jobs(n_jobs)) as threads:
+            yield from threads.map(run, tasks)
+    else:
+        return_as = "generator" if backend.supports_return_generator else "list"
+        # Large arrays reach a process as mapped files. Copy-on-write lets a task change its own.
+        yield from Parallel(n_jobs, return_as=return_as, mmap_mode="c")(map(delayed(run), tasks))
