@@ -43,6 +43,8 @@ class Learner(Estimator, ABC):
 
     # The most rows between two updates of a stream.
     _chunk_size: ClassVar[int]
+    # After `fit`, chunks go on as if a stream had had so many rows, a power of 2 or none.
+    _n_released_by_fit: ClassVar[int] = 0
     warm_start: bool
     random_state: Seed
     verbose: bool
@@ -106,12 +108,13 @@ class Learner(Estimator, ABC):
         self._start_or_resume(resume=start is not None)
         X = check_table(self, X, reset=start is None)
         y, weights = self._read_target(y, check_weights(sample_weight, len(X)), stream=False)
-        seed, strata = draw_seed(self.random_state), self._strata(y)
+        number, strata = self._number_of_random_state(), self._strata(y)
+        same_run = start is not None and number == self._training_.random_state
+        seed = self._training_.seed if same_run else draw_seed(self.random_state)
         holdout = Holdout(getattr(self, "cv", None), X, y, groups, weights > 0, strata, seed)
         self._model_, state = self._solve(self._weighted(X, y, weights), holdout, seed, start)
-        self._training_ = TrainingState(
-            state, Chunker(self._chunk_size), seed, self._number_of_random_state()
-        )
+        chunker = Chunker(self._chunk_size, self._n_released_by_fit)
+        self._training_ = TrainingState(state, chunker, seed, number)
         self._describe_rows(X, weights)
         return self
 

@@ -87,6 +87,10 @@ def _plain(value: Any) -> Any:
         return value.item()
     if isinstance(value, slice) or value is None or isinstance(value, str | Real):
         return value
+    if isinstance(value, dict):
+        return {key: _plain(item) for key, item in value.items()}
+    if hasattr(value, "__name__"):  # A function or a class.
+        return value.__name__
     # Such as a dictionary of atoms, a divergence or a wavelet.
     names = [name for name in getattr(value, "__dict__", ()) if "_" not in (name[0], name[-1])]
     settings = {name: _plain(getattr(value, name)) for name in names}
