@@ -1,7 +1,7 @@
 """A Pipeline that learns from a stream."""
 
+import warnings
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass, field
 from inspect import signature
 from typing import Any, ClassVar, Self
@@ -12,15 +12,15 @@ from sklearn.base import clone
 from sklearn.exceptions import NotFittedError
 from sklearn.frozen import FrozenEstimator
 from sklearn.pipeline import FeatureUnion, Pipeline, make_pipeline
-from sklearn.utils import get_tags
+from sklearn.utils import get_tags, indexable
 from sklearn.utils.metaestimators import available_if
-from sklearn.utils.validation import check_is_fitted
+from sklearn.utils.validation import check_is_fitted, has_fit_parameter
 
 from skgreedy._core.base import Estimator
-from skgreedy._core.batches import Batch, join
+from skgreedy._core.batches import Batch, join, stack_rows, take_rows
 from skgreedy._core.chunks import MAX_BUFFERED_ROWS
-from skgreedy._core.parameters import Constraint, integer
-from skgreedy._core.rollback import restored_on_failure
+from skgreedy._core.parameters import Constraint, integer, snapshot
+from skgreedy._core.rollback import all_or_nothing, restored_on_failure
 from skgreedy._core.saving import record
 from skgreedy._core.typing import Array, Data
 
@@ -55,21 +55,54 @@ def _transform(steps: Steps, X: Data) -> Data:
     return X
 
 
-def _teach(steps: Steps, batch: Batch, method: str, pupils: list[Any]) -> Data:
-    """Fit the pupils among a chain of transformers, and return the chain's output."""
+def _describe(step: Any) -> str:
+    """Return text that changes when a step is reset, or given settings that alter its output."""
+    names = {name for name in vars(step) if "_" not in (name[0], name[-1])} - {"n_jobs", "verbose"}
+    # As text, a NaN equals itself.
+    return repr((type(step).__name__, _is_fitted(step), snapshot(vars(step), tuple(sorted(names)))))
+
+
+def _partial_fit_chain(steps: Steps, batch: Batch, trainable: list[Any]) -> Data:
+    """Fit the trainable ones among a chain of transformers, and return the chain's output."""
     for name, step in steps:
         if isinstance(step, Pipeline):
-            batch = batch._replace(X=_teach(step.steps, batch, method, pupils))
+            batch = batch._replace(X=_partial_fit_chain(step.steps, batch, trainable))
             continue
         if isinstance(step, FeatureUnion):
             for branch in step.transformer_list:
-                _teach([branch], batch, method, pupils)
-        elif any(step is pupil for pupil in pupils):
-            learn = getattr(step, method, step.fit)
+                _partial_fit_chain([branch], batch, trainable)
+        elif any(step is other for other in trainable):
+            learn = getattr(step, "partial_fit", step.fit)
             weighs = batch.weights is not None and "sample_weight" in signature(learn).parameters
             learn(batch.X, batch.y, **({"sample_weight": batch.weights} if weighs else {}))
         batch = batch._replace(X=_transform([(name, step)], batch.X))
     return batch.X
+
+
+def _weight_keywords(step: Any) -> frozenset[str]:
+    """Return the keywords by which a step's `fit` takes weights, without metadata routing."""
+    if _is_placeholder(step) or isinstance(step, FrozenEstimator):
+        return frozenset()
+    if isinstance(step, Pipeline):
+        return frozenset(
+            f"{name}__{keyword}"
+            for name, inner in step.steps
+            for keyword in _weight_keywords(inner)
+        )
+    if isinstance(step, FeatureUnion):
+        # A union hands the same keywords to every branch.
+        branches = [branch for _, branch in step.transformer_list if branch != "drop"]
+        choices = {_weight_keywords(b) for b in branches if not isinstance(b, FrozenEstimator)}
+        if len(choices) > 1:
+            warnings.warn(
+                "Only some branches of a FeatureUnion take weights, so all are fitted without "
+                "them. To weight those branches, enable metadata routing.",
+                stacklevel=2,
+            )
+        return choices.pop() if len(choices) == 1 else frozenset()
+    # A predictor that cannot take weights should refuse them.
+    takes_weights = has_fit_parameter(step, "sample_weight") or not hasattr(step, "transform")
+    return frozenset(["sample_weight"] if takes_weights else [])
 
 
 def _checkpoint(n_rows: int) -> int:
@@ -85,9 +118,9 @@ def _inherited(method: str) -> Callable[[Any], bool]:
 
 @record
 @dataclass
-class _WarmUp:
-    target: int  # The row count at which the transformers freeze.
-    pupils: list[str]  # The transformers that learn.
+class WarmUpState:
+    length: int  # The row count at which the transformers freeze.
+    trainable: list[str]  # The names of the transformers that learn.
     n_rows: int = 0
     batches: list[tuple[Any, ...]] = field(default_factory=list)
     classes: Array | None = None
@@ -102,6 +135,7 @@ class StreamingPipeline(Estimator, Pipeline):
     Until then the pipeline keeps the rows, and predicts with a provisional model: all steps start
     again from the kept rows each time that their count has grown by about a fifth, and in between
     the last step learns on. These counts are fixed, so it does not matter how the stream is cut.
+    Once it has begun, `partial_fit` refuses a change to `warmup` or to a transformer's parameters.
 
     Parameters
     ----------
@@ -129,6 +163,7 @@ class StreamingPipeline(Estimator, Pipeline):
     """
 
     _constraints: ClassVar[dict[str, Constraint]] = {"warmup": integer(1, MAX_BUFFERED_ROWS)}
+    _fixed_parameters = ("warmup",)
 
     def __init__(
         self, steps: Steps, *, warmup: int = 1024, memory: Any = None, verbose: bool = False
@@ -140,7 +175,7 @@ class StreamingPipeline(Estimator, Pipeline):
         item = super().__getitem__(index)
         return item.set_params(warmup=self.warmup) if isinstance(index, slice) else item
 
-    def _roles(self) -> tuple[Steps, Any]:
+    def _split_steps(self) -> tuple[Steps, Any]:
         """Return the steps that only transform, and the one that learns throughout, if any."""
         if not self.steps:
             raise ValueError("The pipeline is empty; give it at least one step.")
@@ -153,81 +188,91 @@ class StreamingPipeline(Estimator, Pipeline):
             return self.steps[:-1], last
         return self.steps, None
 
-    def _begin(self, batch: Batch) -> _WarmUp | None:
+    def _describe_transformers(self) -> dict[str, str]:
+        return {name: _describe(step) for name, step in _leaves(self._split_steps()[0])}
+
+    def _changed_transformers(self) -> list[str]:
+        """Return the names of those that are not as the last call left them."""
+        now, before = self._describe_transformers(), getattr(self, "_descriptions_", {})
+        return [name for name in now | before if now.get(name) != before.get(name)]
+
+    def _new_warm_up(self, batch: Batch, changed: list[str]) -> WarmUpState | None:
         """Refuse steps that cannot stream, and return a new warm-up if any step is unfitted."""
-        transformers, learner = self._roles()
+        transformers, final = self._split_steps()
         leaves = dict(_leaves(transformers))
         stateless = [name for name, step in leaves.items() if not get_tags(step).requires_fit]
-        last = {} if learner is None else {self.steps[-1][0]: learner}
+        last = {} if final is None else {self.steps[-1][0]: final}
         for name, step in (leaves | last).items():
             if not hasattr(step, "partial_fit") and name not in stateless:
                 raise TypeError(
                     f"Step {name!r} ({type(step).__name__}) has no partial_fit, so it cannot learn "
                     "from a stream. Replace it, or fit it first and wrap it in FrozenEstimator."
                 )
-        unfitted = [name for name, step in leaves.items() if not _is_fitted(step)]
-        if learner is None or not get_tags(learner).requires_fit:
+        # Some stateless steps never look fitted, so trust those that this pipeline has fitted.
+        unfitted = [name for name in changed if name in leaves and not _is_fitted(leaves[name])]
+        if final is None or not get_tags(final).requires_fit:
             learned = False
-        elif (learned := _is_fitted(learner)) and unfitted:
+        elif (learned := _is_fitted(final)) and unfitted:
             raise ValueError(
                 f"The last step is fitted and step {unfitted[0]!r} is not, so the features would "
                 "shift under a learned model. Call fit, or start again from a clone."
             )
         if unfitted:
-            return _WarmUp(int(self.warmup), unfitted + stateless)
-        return None if learned or learner is None else _WarmUp(batch.n_rows, stateless)
+            return WarmUpState(int(self.warmup), unfitted + stateless)
+        return None if learned or final is None else WarmUpState(batch.n_rows, stateless)
 
     def _train(self, features: Data, batch: Batch, classes: Data) -> None:
-        if (learner := self._roles()[1]) is not None:
+        if (final := self._split_steps()[1]) is not None:
             extras = {"classes": classes, "sample_weight": batch.weights}
             given = {name: value for name, value in extras.items() if value is not None}
-            learner.partial_fit(features, batch.y, **given)
+            final.partial_fit(features, batch.y, **given)
 
-    def _learn_on(self, batch: Batch, classes: Data) -> None:
-        self._train(_transform(self._roles()[0], batch.X), batch, classes)
+    def _transform_and_train(self, batch: Batch, classes: Data) -> None:
+        self._train(_transform(self._split_steps()[0], batch.X), batch, classes)
 
-    def _restart(self, state: _WarmUp, rows: Batch, n_taught: int) -> None:
+    def _refit_on_kept_rows(self, state: WarmUpState, rows: Batch, n_fitted: int) -> None:
         """Fit the transformers afresh on the first rows, and the last step afresh on all."""
-        transformers, learner = self._roles()
-        pupils = [step for name, step in _leaves(transformers) if name in state.pupils]
-        head = rows.take(np.arange(n_taught))
-        steps = pupils if learner is None else [*pupils, learner]
+        transformers, final = self._split_steps()
+        trainable = [step for name, step in _leaves(transformers) if name in state.trainable]
+        head = rows.take(np.arange(n_fitted))
+        steps = trainable if final is None else [*trainable, final]
         with restored_on_failure(*steps):
             for step in steps:
                 step.__dict__ = clone(step).__dict__
-            self._train(_teach(transformers, head, "partial_fit", pupils), head, state.classes)
-            if n_taught < rows.n_rows:
-                self._learn_on(rows.take(np.arange(n_taught, rows.n_rows)), state.classes)
+            self._train(_partial_fit_chain(transformers, head, trainable), head, state.classes)
+            if n_fitted < rows.n_rows:
+                self._transform_and_train(
+                    rows.take(np.arange(n_fitted, rows.n_rows)), state.classes
+                )
 
-    def _warm_up(self, old: _WarmUp, batch: Batch, classes: Data) -> _WarmUp | None:
+    def _warm_up(self, old: WarmUpState, batch: Batch, classes: Data) -> WarmUpState | None:
         """Learn from a batch, and return the warm-up's next state, or None once it is over."""
         n_rows = old.n_rows + batch.n_rows
-        over = n_rows >= old.target
+        over = n_rows >= old.length
         # The caller may reuse its arrays.
         kept = tuple(batch if over else batch.take(np.arange(batch.n_rows)))
         classes = old.classes if classes is None else np.array(classes)
         if old.classes is not None:
             classes = np.union1d(old.classes, classes)
-        state = _WarmUp(old.target, old.pupils, n_rows, [*old.batches, kept], classes)
-        n_taught = old.target if over else _checkpoint(n_rows)
-        if old.n_rows:
-            self._begin(batch)  # Refuses a step that was replaced since the last batch.
-        if n_taught <= old.n_rows:
-            self._learn_on(batch, classes)
+        state = WarmUpState(old.length, old.trainable, n_rows, [*old.batches, kept], classes)
+        n_fitted = old.length if over else _checkpoint(n_rows)
+        if n_fitted <= old.n_rows:
+            self._transform_and_train(batch, classes)
             return state
         if old.n_rows:
             # Joining would hide columns that are renamed or out of order.
-            _transform(self._roles()[0], batch.take(np.arange(1)).X)
+            _transform(self._split_steps()[0], batch.take(np.arange(1)).X)
         rows = join([Batch(*parts) for parts in state.batches])
         try:
-            self._restart(state, rows, n_taught)
+            self._refit_on_kept_rows(state, rows, n_fitted)
         except ValueError:
-            if over or n_taught == n_rows:
+            if over or n_fitted == n_rows:
                 raise
             # A step such as IncrementalPCA may need the rows that the rounding left out.
-            self._restart(state, rows, n_rows)
+            self._refit_on_kept_rows(state, rows, n_rows)
         return None if over else state
 
+    @all_or_nothing
     def partial_fit(
         self, X: Data, y: Data = None, classes: Data = None, sample_weight: Data = None
     ) -> Self:
@@ -250,23 +295,58 @@ class StreamingPipeline(Estimator, Pipeline):
         self : StreamingPipeline
         """
         self._check_parameters()
-        batch = Batch.checked(X, y, sample_weight)
-        state = self.__dict__.get("_warm_up_") or self._begin(batch)
+        batch, changed = Batch.checked(X, y, sample_weight), self._changed_transformers()
+        ongoing, new = getattr(self, "_warm_up_", None), self._new_warm_up(batch, changed)
+        restarted = new.trainable if new and not ongoing else []
+        stale = [name for name in changed if name not in restarted]
+        if stale and hasattr(self, "_descriptions_"):
+            raise ValueError(
+                f"Step {stale[0]!r} has changed since the pipeline began to learn, and its output "
+                "must not shift. Set it back, call fit, or start again from a clone."
+            )
         if batch.n_rows == 0:
             return self
-        if state is None:
-            self._learn_on(batch, classes)
-        else:
+        self._start_or_resume(hasattr(self, "_fixed_") and not restarted)
+        if state := ongoing or new:
             self._warm_up_ = self._warm_up(state, batch, classes)
+        else:
+            self._transform_and_train(batch, classes)
+        if state or changed:
+            self._descriptions_ = self._describe_transformers()
         return self
 
-    @contextmanager
-    def _refitting(self) -> Iterator[None]:
-        """End the stream. New transformers must not be left in front of an old model."""
-        self._check_parameters()
+    def _fit_as_pipeline(self, method: str, X: Data, y: Data, params: dict[str, Any]) -> Any:
+        """End any stream, and call one of Pipeline's own ways to fit."""
+        weights = params.pop("sample_weight", None)
+        if weights is not None and get_config()["enable_metadata_routing"]:
+            params["sample_weight"] = weights
+        elif weights is not None:
+            if params:
+                raise ValueError(
+                    f"To combine weights with {sorted(params)}, name the steps that take them, as "
+                    "in stepname__sample_weight."
+                )
+            # Rows of weight 0 are dropped, since some steps take no weights.
+            X, y, weights = batch = Batch.checked(X, y, weights)
+            if batch.n_rows == 0:
+                raise ValueError("Every sample weight is zero; give some row a positive weight.")
+            params = dict.fromkeys(_weight_keywords(self), weights)
+        # A failure must not leave new transformers in front of an old model.
         with restored_on_failure(self, *(step for _, step in _leaves(self.steps))):
-            self._forget()
-            yield
+            self._start_or_resume(resume=False)
+            result = getattr(super(), method)(X, y, **params)
+            self._descriptions_ = self._describe_transformers()
+        return result
+
+    def _fit_and_apply(self, method: str, X: Data, y: Data, params: dict[str, Any]) -> Data:
+        """Call `fit_transform` or `fit_predict`, and answer for the rows of weight 0 too."""
+        weights = params.get("sample_weight")
+        result = self._fit_as_pipeline(f"fit_{method}", X, y, params)
+        if weights is None or np.all(weights) or get_config()["enable_metadata_routing"]:
+            return result
+        kept, dropped = np.flatnonzero(weights), np.flatnonzero(np.equal(weights, 0))
+        others = getattr(self, method)(take_rows(indexable(X)[0], dropped))
+        return take_rows(stack_rows([result, others]), np.argsort(np.r_[kept, dropped]))
 
     def fit(self, X: Data, y: Data = None, sample_weight: Data = None, **params: Any) -> Self:
         """Fit every step on all the rows, as ``Pipeline`` does. `partial_fit` can then go on.
@@ -276,8 +356,8 @@ class StreamingPipeline(Estimator, Pipeline):
         X : array-like of shape (n_samples, ...)
         y : array-like of shape (n_samples, ...), default=None
         sample_weight : array-like of shape (n_samples,), default=None
-            For the last step, and for each transformer that takes weights. With metadata routing
-            enabled, for the steps that request it.
+            For the last step, and for each transformer that takes weights; a ``FeatureUnion``
+            does if all its branches do. With metadata routing, for the steps that request it.
         **params : dict
             As in ``Pipeline``.
 
@@ -285,42 +365,17 @@ class StreamingPipeline(Estimator, Pipeline):
         -------
         self : StreamingPipeline
         """
-        with self._refitting():
-            if sample_weight is None:
-                return super().fit(X, y, **params)
-            if get_config()["enable_metadata_routing"]:
-                return super().fit(X, y, sample_weight=sample_weight, **params)
-            return self._fit_weighted(Batch.checked(X, y, sample_weight), params)
-
-    def _fit_weighted(self, batch: Batch, params: dict[str, Any]) -> Self:
-        if params:
-            raise ValueError(
-                f"To combine weights with {sorted(params)}, name the steps that take them, as in "
-                "stepname__sample_weight."
-            )
-        if batch.n_rows == 0:
-            raise ValueError("Every sample weight is zero; give some row a positive weight.")
-        transformers, learner = self._roles()
-        features = _teach(transformers, batch, "fit", [step for _, step in _leaves(transformers)])
-        if learner is not None:
-            learner.fit(features, batch.y, sample_weight=batch.weights)
-        return self
+        return self._fit_as_pipeline("fit", X, y, params | {"sample_weight": sample_weight})
 
     @available_if(_inherited("fit_transform"))
     def fit_transform(self, X: Data, y: Data = None, **params: Any) -> Data:
         """Fit every step on all the rows, and return the last one's output."""
-        if params.get("sample_weight") is not None:
-            return self.fit(X, y, **params).transform(X)
-        with self._refitting():
-            return super().fit_transform(X, y, **params)
+        return self._fit_and_apply("transform", X, y, params)
 
     @available_if(_inherited("fit_predict"))
     def fit_predict(self, X: Data, y: Data = None, **params: Any) -> Array:
         """Fit every step on all the rows, and return the last one's labels."""
-        if params.get("sample_weight") is not None:
-            return self.fit(X, y, **params).predict(X)
-        with self._refitting():
-            return super().fit_predict(X, y, **params)
+        return self._fit_and_apply("predict", X, y, params)
 
 
 def make_streaming_pipeline(*steps: Any, warmup: int = 1024) -> StreamingPipeline:

@@ -8,25 +8,34 @@ import joblib
 import numpy as np
 import pandas as pd
 import polars as pl
+import pyarrow as pa
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from sklearn import config_context
-from sklearn.base import clone
+from sklearn.base import BaseEstimator, TransformerMixin, clone
 from sklearn.cluster import MiniBatchKMeans
 from sklearn.datasets import load_digits, make_classification
 from sklearn.decomposition import PCA, IncrementalPCA
 from sklearn.feature_extraction.text import HashingVectorizer
 from sklearn.frozen import FrozenEstimator
-from sklearn.linear_model import LogisticRegression
+from sklearn.linear_model import LogisticRegression, Ridge
 from sklearn.model_selection import GridSearchCV
 from sklearn.naive_bayes import GaussianNB, MultinomialNB
 from sklearn.pipeline import make_pipeline, make_union
-from sklearn.preprocessing import MaxAbsScaler, MinMaxScaler, Normalizer, StandardScaler
+from sklearn.preprocessing import (
+    MaxAbsScaler,
+    MinMaxScaler,
+    Normalizer,
+    StandardScaler,
+    TargetEncoder,
+)
+from sklearn.utils import check_random_state
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from skgreedy import ODAClassifier, ScatteringFeatures, WaveletPyramid
-from skgreedy.pipeline import make_streaming_pipeline
+from skgreedy._core.batches import stack_rows, take_rows
+from skgreedy.pipeline import StreamingPipeline, make_streaming_pipeline
 
 X, y = make_classification(300, 6, n_informative=4, n_classes=3, shift=5, scale=3, random_state=0)
 CLASSES = [0, 1, 2]
@@ -88,15 +97,15 @@ def test_predicts_after_every_call_from_all_rows_so_far():
 
 
 def test_warm_up_costs_a_few_passes_and_keeps_no_rows_afterwards(monkeypatch):
-    taught, partial_fit = [], StandardScaler.partial_fit
+    counts, partial_fit = [], StandardScaler.partial_fit
 
     def counted(self, X, y=None):
-        taught.append(len(X))
+        counts.append(len(X))
         return partial_fit(self, X, y)
 
     monkeypatch.setattr(StandardScaler, "partial_fit", counted)
     model = stream(bayes(256), range(258))
-    assert sum(taught) < 7 * 256
+    assert sum(counts) < 7 * 256
     assert len(pickle.dumps(model)) < X[:50].nbytes
 
 
@@ -131,9 +140,9 @@ def test_labels_cannot_change_kind_while_rows_are_kept():
 
 def test_weights_reach_every_step_and_weightless_rows_do_not_count():
     weights = np.random.default_rng(0).integers(0, 3, len(X)).astype(float)
-    wild = np.where(weights[:, None] > 0, X, 1e30)
+    extreme = np.where(weights[:, None] > 0, X, 1e30)
     model = make_streaming_pipeline(MinMaxScaler(), StandardScaler(), GaussianNB(), warmup=100)
-    stream(model, range(0, 301, 20), wild, weights=weights)
+    stream(model, range(0, 301, 20), extreme, weights=weights)
     first = np.flatnonzero(weights)[:100]
     steps = make_pipeline(MinMaxScaler(), StandardScaler())
     steps.fit(X[first], standardscaler__sample_weight=weights[first])
@@ -167,12 +176,13 @@ def test_other_ways_to_fit_end_the_warm_up(method):
     assert not hasattr(bayes(), method)
 
 
-@pytest.mark.parametrize("frame", [pd.DataFrame, pl.DataFrame])
+@pytest.mark.parametrize("frame", [pd.DataFrame, pl.DataFrame, pa.table])
 def test_frames_keep_their_names(frame):
-    table = frame(dict(zip("abcdef", X.T, strict=True)))
+    columns = list(zip("abcdef", X.T, strict=True))
+    table = frame(dict(columns))
     model = stream(bayes(), [0, 30, 50], table)
     with pytest.raises(ValueError, match="same order"):
-        model.partial_fit(table[list("fedcba")][50:], y[50:])
+        model.partial_fit(frame(dict(columns[::-1]))[50:], y[50:])
     stream(model, [50, 300], table)
     assert list(model.feature_names_in_) == list("abcdef")
     assert_allclose(model[-1].theta_, stream(bayes(), [0, 300])[-1].theta_)
@@ -275,3 +285,94 @@ def test_a_step_that_is_replaced_during_warm_up_is_refused_by_name():
     model = bayes().partial_fit(X[:64], y[:64], classes=CLASSES)
     with pytest.raises(ValueError, match="step 'standardscaler' is not"):
         model.set_params(standardscaler=MinMaxScaler()).partial_fit(X[64:65], y[64:65])
+
+
+@pytest.mark.parametrize("frame", [pd.DataFrame, pl.DataFrame, pa.table])
+def test_batches_whose_column_types_differ_are_joined(frame):
+    parts = [frame({"a": [1, 2], "b": [None, None]}), frame({"a": [0.5], "b": ["x"]})]
+    joined = take_rows(stack_rows(parts), np.array([2, 0]))
+    assert type(joined) is type(parts[0])
+    assert np.asarray(joined["a"]).tolist() == [0.5, 1]
+    column = stack_rows([part["a"] for part in parts])
+    assert type(column) is type(parts[0]["a"])
+    assert np.asarray(column).tolist() == [1, 2, 0.5]
+
+
+def test_pandas_without_names():
+    joined = stack_rows([pd.DataFrame([[1, 2]]), pd.DataFrame([[0.5, 3]], index=[7])])
+    pd.testing.assert_frame_equal(joined, pd.DataFrame([[1, 2], [0.5, 3]], index=[0, 7]))
+    joined = stack_rows([pd.Series(["a"]), pd.Series(["b"], index=[7])])
+    pd.testing.assert_series_equal(take_rows(joined, np.array([1])), pd.Series(["b"], index=[7]))
+
+
+def test_a_weighted_fit_is_pipelines_own(tmp_path, capsys):
+    codes, target, weights = np.arange(300)[:, None] // 2, X[:, 0], 1.0 + y
+    steps = make_pipeline(TargetEncoder(), make_pipeline(StandardScaler()), Ridge())
+    model = StreamingPipeline(clone(steps).steps, memory=str(tmp_path), verbose=True)
+    # The encoder shuffles its folds with NumPy's global generator.
+    state = check_random_state(None).get_state()
+    model.fit(codes, target, sample_weight=weights)
+    check_random_state(None).set_state(state)
+    keywords = "ridge__sample_weight", "pipeline__standardscaler__sample_weight"
+    steps.fit(codes, target, **dict.fromkeys(keywords, weights))
+    assert_allclose(model.predict(codes), steps.predict(codes))
+    assert "step 3 of 3" in capsys.readouterr().out
+    assert list(tmp_path.rglob("output.pkl"))
+
+
+@pytest.mark.parametrize("method", ["transform", "predict"])
+def test_weightless_rows_are_answered_and_not_learned_from(method):
+    weights = y.astype(float)
+    model = make_streaming_pipeline(MinMaxScaler(), MiniBatchKMeans(3, random_state=0))
+    expected = getattr(clone(model).fit(X[y > 0], sample_weight=weights[y > 0]), method)(X)
+    assert_allclose(getattr(model, f"fit_{method}")(X, sample_weight=weights), expected)
+
+
+def test_weights_in_a_union_reach_every_branch_or_none_with_a_warning():
+    frozen, weights = FrozenEstimator(PCA(2).fit(X)), 1.0 + y
+    model = make_streaming_pipeline(make_union(StandardScaler(), frozen), GaussianNB())
+    model.fit(X, y, sample_weight=weights)
+    assert_allclose(model[0]["standardscaler"].mean_, np.average(X, axis=0, weights=weights))
+    model = make_streaming_pipeline(make_union(StandardScaler(), PCA(2)), GaussianNB())
+    with pytest.warns(UserWarning, match="metadata routing"):
+        model.fit(X, y, sample_weight=weights)
+    assert model[-1].class_count_.sum() == weights.sum()
+
+
+@pytest.mark.parametrize("n_seen", [0, 40, 150])
+@pytest.mark.parametrize(
+    ("name", "value"),
+    [("warmup", 7), ("standardscaler__with_std", False), ("standardscaler", "passthrough")],
+)
+def test_a_change_that_the_stream_cannot_follow_is_refused(n_seen, name, value):
+    model = stream(bayes(), [0, n_seen]) if n_seen else bayes().fit(X, y)
+    model, before = pickle.loads(pickle.dumps(model)), model.get_params()[name]
+    with pytest.raises(ValueError, match=f"{name.split('__')[0]}'? has changed"):
+        model.set_params(**{name: value}).partial_fit(X, y)
+    deepcopy(model).fit(X, y).partial_fit(X, y)
+    model.set_params(**{name: before}).partial_fit(X, y)
+
+
+def test_changes_that_leave_the_features_alone_are_allowed():
+    steps = WaveletPyramid(), StandardScaler(), GaussianNB()
+    model = stream(make_streaming_pipeline(*steps, warmup=100), [0, 150])
+    model.set_params(waveletpyramid__n_jobs=2, gaussiannb__var_smoothing=1).partial_fit(X, y)
+    model.set_params(standardscaler=MinMaxScaler(), gaussiannb=GaussianNB(), warmup=20)
+    assert stream(model, [0, 300])[1].n_samples_seen_ == 20
+
+
+def test_a_stateless_step_that_never_looks_fitted():
+    class Doubler(TransformerMixin, BaseEstimator):
+        def __init__(self, missing=np.nan):
+            self.missing = missing
+
+        def fit(self, X, y=None):
+            return self
+
+        partial_fit = fit
+
+        def transform(self, X):
+            return 2 * X
+
+    model = stream(make_streaming_pipeline(Doubler(), GaussianNB(), warmup=50), [0, 9, 99, 300])
+    assert_allclose(model[-1].theta_, class_means(2 * X))

@@ -7,9 +7,13 @@ import signal
 import subprocess
 import sys
 import tempfile
+from pathlib import Path
 
 import numba
 import pytest
+
+from skgreedy._core.kernel_cache import KernelCache
+from skgreedy.wavelets.scattering._kernels import cascade
 
 CLUSTER = """
 import numpy as np
@@ -158,3 +162,13 @@ except KeyboardInterrupt:
             assert process.communicate(timeout=30)[0].strip() == b"stopped"
         finally:
             process.kill()
+
+
+def test_a_change_to_the_lanes_renews_the_scattering_cache(monkeypatch):
+    def stamp():
+        return KernelCache(cascade.__wrapped__)._cache_file._source_stamp
+
+    before, read = stamp(), Path.read_bytes
+    assert stamp() == before
+    monkeypatch.setattr(Path, "read_bytes", lambda p: read(p) + b"#" * (p.name == "_lanes.py"))
+    assert stamp() != before

@@ -1,15 +1,63 @@
 """Batches of rows in the containers that users hold them in: cut, copied and joined."""
 
-import sys
 from copy import deepcopy
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
+import narwhals.stable.v2 as nw
 import numpy as np
 from scipy import sparse
 from sklearn.utils import _safe_indexing, indexable
 
 from skgreedy._core.typing import Array, Data
 from skgreedy._core.validation import check_weights
+
+
+def _wrap(X: Data) -> Any:
+    """Return a data frame or a series of any library as narwhals', and anything else as it is."""
+    return nw.from_native(X, eager_only=True, allow_series=True, pass_through=True)
+
+
+def column_names(X: Data) -> list[str] | None:
+    """Return the names of a data frame's columns, if they are all text."""
+    frame = _wrap(X)
+    named = isinstance(frame, nw.DataFrame) and all(isinstance(c, str) for c in frame.columns)
+    return frame.columns if named else None
+
+
+def take_rows(X: Data, rows: Array) -> Data:
+    """Return a copy of some rows, in a container of the same kind."""
+    if isinstance(frame := _wrap(X), nw.DataFrame | nw.Series):
+        return frame[rows].to_native()
+    X = _safe_indexing(X, rows)
+    return deepcopy(X) if isinstance(X, list) else X
+
+
+def _concat_frames(frames: list[Any]) -> Any:
+    """Join frames whose types may differ, as they do when each batch was parsed by itself."""
+    schemas = [frame.schema for frame in frames]
+    for name in schemas[0]:
+        dtypes = {schema.get(name) for schema in schemas} - {None}
+        # A column with no values has no type.
+        known = [dtype for dtype in dtypes if dtype != nw.Unknown]
+        if len(dtypes) > 1 and (len(known) == 1 or all(dtype.is_numeric() for dtype in known)):
+            widest = nw.Int64 if all(dtype.is_integer() for dtype in known) else nw.Float64
+            common = known[0] if len(known) == 1 else widest
+            frames = [frame.with_columns(frame.get_column(name).cast(common)) for frame in frames]
+    return nw.concat(frames)
+
+
+def stack_rows(parts: list[Data]) -> Data:
+    """Join rows in a container of their own kind, or in an array if the kinds differ."""
+    if any(map(sparse.issparse, parts)):
+        return sparse.vstack(parts, "csr")
+    if len(set(map(type, parts))) == 1:
+        wrapped = list(map(_wrap, parts))
+        if isinstance(wrapped[0], nw.DataFrame):
+            return _concat_frames(wrapped).to_native()
+        if isinstance(wrapped[0], nw.Series):
+            frame = _concat_frames([series.alias("values").to_frame() for series in wrapped])
+            return frame["values"].alias(wrapped[0].name).to_native()
+    return np.concatenate(parts)
 
 
 class Batch(NamedTuple):
@@ -37,18 +85,7 @@ class Batch(NamedTuple):
     def take(self, rows: Array) -> "Batch":
         """Return a copy of some rows."""
         y, weights = (None if part is None else part[rows] for part in self[1:])
-        X = _safe_indexing(self.X, rows)
-        return Batch(deepcopy(X) if isinstance(X, list) else X, y, weights)
-
-
-def _stack(tables: list[Data]) -> Data:
-    """Join tables in a container of their own kind."""
-    libraries = {type(table).__module__.partition(".")[0] for table in tables}
-    if libraries == {"pandas"}:
-        return sys.modules["pandas"].concat(tables)
-    if libraries == {"polars"}:
-        return sys.modules["polars"].concat(tables, how="vertical_relaxed")
-    return sparse.vstack(tables, "csr") if "scipy" in libraries else np.concatenate(tables)
+        return Batch(take_rows(self.X, rows), y, weights)
 
 
 def join(batches: list[Batch]) -> Batch:
@@ -58,7 +95,7 @@ def join(batches: list[Batch]) -> Batch:
         raise ValueError("y is not of the kind (numbers, text or None) of the earlier batches.")
     weights = [np.ones(b.n_rows) if b.weights is None else b.weights for b in batches]
     return Batch(
-        _stack([batch.X for batch in batches]),
+        stack_rows([batch.X for batch in batches]),
         np.concatenate(targets) if targets else None,
         np.concatenate(weights) if any(b.weights is not None for b in batches) else None,
     )

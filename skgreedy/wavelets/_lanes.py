@@ -5,7 +5,7 @@ arithmetic on it is NumPy's. Plain loops over the lanes cannot do this job: LLVM
 the rows of an in-place FFT do not overlap, and tests for it at every butterfly.
 
 Every lane is rounded alike, so a signal's result does not depend on the signals beside it.
-Importing this module imports numba. After editing it, touch `_kernels.py` to renew numba's cache.
+Importing this module imports numba.
 """
 
 import operator
@@ -20,7 +20,7 @@ from numba.extending import lower_builtin, models, register_model, type_callable
 LANES = 16
 
 
-class Pack(types.Type):
+class Vector(types.Type):
     """The numba type of `width` real or complex numbers in one LLVM vector."""
 
     def __init__(self, dtype: Any, width: int) -> None:
@@ -28,35 +28,37 @@ class Pack(types.Type):
         self.is_complex = isinstance(dtype, types.Complex)
         self.real = dtype.underlying_float if self.is_complex else dtype
         self.length = width * (1 + self.is_complex)
-        super().__init__(f"Pack({dtype}, {width})")
+        super().__init__(f"Vector({dtype}, {width})")
 
     @classmethod
-    def row_of(cls, array: Any) -> "Pack":
+    def row_of(cls, array: Any) -> "Vector":
         return cls(array.dtype, LANES if array.ndim == 2 else 1)
 
     @property
-    def vector(self) -> Any:
+    def llvm_type(self) -> Any:
         scalar = ir.FloatType() if self.real == types.float32 else ir.DoubleType()
         return ir.VectorType(scalar, self.length)
 
 
-register_model(Pack)(lambda manager, pack: models.PrimitiveModel(manager, pack, pack.vector))
+register_model(Vector)(
+    lambda manager, vector: models.PrimitiveModel(manager, vector, vector.llvm_type)
+)
 
 
 def load(array: Any, index: Any) -> Any:
     """Return `array[index]`."""
 
 
-def store(array: Any, index: Any, pack: Any) -> None:
-    """Set `array[index]`. A real pack may go into a complex array."""
+def store(array: Any, index: Any, vector: Any) -> None:
+    """Set `array[index]`. A real vector may go into a complex array."""
 
 
-def multiply_add(pack: Any, factor: Any, total: Any) -> Any:
-    """Return `pack * factor + total`, for a real scalar factor."""
+def multiply_add(vector: Any, factor: Any, total: Any) -> Any:
+    """Return `vector * factor + total`, for a real scalar factor."""
 
 
-def times_i(pack: Any) -> Any:
-    """Return `pack * 1j`."""
+def times_i(vector: Any) -> Any:
+    """Return `vector * 1j`."""
 
 
 def _define(function: Any, result: Callable[..., Any], *kinds: Any) -> Any:
@@ -72,8 +74,8 @@ def _define(function: Any, result: Callable[..., Any], *kinds: Any) -> Any:
     return lower_builtin(function, *kinds)
 
 
-def _same(pack: Pack, *others: Any) -> Pack:
-    return pack
+def _same(vector: Vector, *others: Any) -> Vector:
+    return vector
 
 
 def _shuffle(builder: Any, first: Any, second: Any, picks: Any) -> Any:
@@ -81,88 +83,92 @@ def _shuffle(builder: Any, first: Any, second: Any, picks: Any) -> Any:
     return builder.shuffle_vector(first, second, ir.VectorType(ir.IntType(32), len(picks))(picks))
 
 
-def _spread(builder: Any, pack: Pack, scalar: Any) -> Any:
-    vector = builder.insert_element(pack.vector(None), scalar, ir.IntType(32)(0))
-    return _shuffle(builder, vector, vector, [0] * pack.length)
+def _spread(builder: Any, vector: Vector, scalar: Any) -> Any:
+    first = builder.insert_element(vector.llvm_type(None), scalar, ir.IntType(32)(0))
+    return _shuffle(builder, first, first, [0] * vector.length)
 
 
-def _llvm_call(builder: Any, name: str, pack: Pack, *args: Any) -> Any:
-    name = f"llvm.{name}.v{pack.length}f{pack.real.bitwidth}"
-    signature = ir.FunctionType(pack.vector, [pack.vector] * len(args))
+def _llvm_call(builder: Any, name: str, vector: Vector, *args: Any) -> Any:
+    name = f"llvm.{name}.v{vector.length}f{vector.real.bitwidth}"
+    signature = ir.FunctionType(vector.llvm_type, [vector.llvm_type] * len(args))
     return builder.call(cgutils.get_or_insert_function(builder.module, signature, name), args)
 
 
 def _address(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-    pack = Pack.row_of(signature.args[0])
-    data = context.make_array(signature.args[0])(context, builder, args[0]).data
+    vector = Vector.row_of(signature.args[0])
+    array = context.make_array(signature.args[0])(context, builder, args[0])
     index = context.cast(builder, args[1], signature.args[1], types.intp)
-    return builder.gep(builder.bitcast(data, pack.vector.as_pointer()), [index])
+    if context.enable_boundscheck:
+        cgutils.do_boundscheck(context, builder, index, builder.extract_value(array.shape, 0), 0)
+    return builder.gep(builder.bitcast(array.data, vector.llvm_type.as_pointer()), [index])
 
 
-def _swap_parts(builder: Any, pack: Pack, value: Any) -> Any:
-    return _shuffle(builder, value, value, (i ^ 1 for i in range(pack.length)))
+def _swap_parts(builder: Any, vector: Vector, value: Any) -> Any:
+    return _shuffle(builder, value, value, (i ^ 1 for i in range(vector.length)))
 
 
-def _negate_real_parts(builder: Any, pack: Pack, value: Any) -> Any:
-    return builder.fmul(value, pack.vector([-1.0, 1.0] * pack.width))
+def _negate_real_parts(builder: Any, vector: Vector, value: Any) -> Any:
+    return builder.fmul(value, vector.llvm_type([-1.0, 1.0] * vector.width))
 
 
-@_define(load, lambda array, index: Pack.row_of(array), types.Array, types.Integer)
+@_define(load, lambda array, index: Vector.row_of(array), types.Array, types.Integer)
 def _load(context: Any, builder: Any, signature: Any, args: Any) -> Any:
     return builder.load(_address(context, builder, signature, args), align=4)
 
 
-@_define(store, lambda *args: types.none, types.Array, types.Integer, Pack)
+@_define(store, lambda *args: types.none, types.Array, types.Integer, Vector)
 def _store(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-    pack, value = signature.args[2], args[2]
-    if pack != Pack.row_of(signature.args[0]):
-        picks = (i + part for i in range(pack.width) for part in (0, pack.width))
-        value = _shuffle(builder, value, pack.vector(None), picks)
+    vector, value = signature.args[2], args[2]
+    if vector != Vector.row_of(signature.args[0]):
+        picks = (i + part for i in range(vector.width) for part in (0, vector.width))
+        value = _shuffle(builder, value, vector.llvm_type(None), picks)
     builder.store(value, _address(context, builder, signature, args), align=4)
     return context.get_dummy_value()
 
 
-@_define(operator.add, _same, Pack, Pack)
+@_define(operator.add, _same, Vector, Vector)
 def _add(context: Any, builder: Any, signature: Any, args: Any) -> Any:
     return builder.fadd(*args)
 
 
-@_define(operator.sub, _same, Pack, Pack)
+@_define(operator.sub, _same, Vector, Vector)
 def _subtract(context: Any, builder: Any, signature: Any, args: Any) -> Any:
     return builder.fsub(*args)
 
 
 def _real_factor(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-    pack, kind = signature.args[:2]
-    return _spread(builder, pack, context.cast(builder, args[1], kind, pack.real))
+    vector, kind = signature.args[:2]
+    return _spread(builder, vector, context.cast(builder, args[1], kind, vector.real))
 
 
-@_define(operator.mul, _same, Pack, types.Float)
+@_define(operator.mul, _same, Vector, types.Float)
 def _times_real(context: Any, builder: Any, signature: Any, args: Any) -> Any:
     return builder.fmul(args[0], _real_factor(context, builder, signature, args))
 
 
-@_define(multiply_add, _same, Pack, types.Float, Pack)
+@_define(multiply_add, _same, Vector, types.Float, Vector)
 def _multiply_add(context: Any, builder: Any, signature: Any, args: Any) -> Any:
     factor = _real_factor(context, builder, signature, args)
     return _llvm_call(builder, "fmuladd", signature.args[0], args[0], factor, args[2])
 
 
-@_define(operator.mul, _same, Pack, types.Complex)
+@_define(operator.mul, _same, Vector, types.Complex)
 def _times_complex(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-    pack, factor = signature.args[0], context.make_complex(builder, signature.args[1], args[1])
-    sine = _negate_real_parts(builder, pack, _spread(builder, pack, factor.imag))
-    cross = builder.fmul(_swap_parts(builder, pack, args[0]), sine)
-    return _llvm_call(builder, "fmuladd", pack, args[0], _spread(builder, pack, factor.real), cross)
+    vector, factor = signature.args[0], context.make_complex(builder, signature.args[1], args[1])
+    sine = _negate_real_parts(builder, vector, _spread(builder, vector, factor.imag))
+    cross = builder.fmul(_swap_parts(builder, vector, args[0]), sine)
+    return _llvm_call(
+        builder, "fmuladd", vector, args[0], _spread(builder, vector, factor.real), cross
+    )
 
 
-@_define(times_i, _same, Pack)
+@_define(times_i, _same, Vector)
 def _times_i(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-    pack = signature.args[0]
-    return _negate_real_parts(builder, pack, _swap_parts(builder, pack, args[0]))
+    vector = signature.args[0]
+    return _negate_real_parts(builder, vector, _swap_parts(builder, vector, args[0]))
 
 
-@_define(abs, lambda pack: Pack(pack.real, pack.width), Pack)
+@_define(abs, lambda vector: Vector(vector.real, vector.width), Vector)
 def _modulus(context: Any, builder: Any, signature: Any, args: Any) -> Any:
     squares, length = builder.fmul(args[0], args[0]), signature.args[0].length
     parts = [_shuffle(builder, squares, squares, range(part, length, 2)) for part in (0, 1)]

@@ -8,13 +8,14 @@ from typing import ClassVar, Self
 import pywt
 from sklearn.utils.validation import check_is_fitted
 
+from skgreedy._core.batches import column_names
 from skgreedy._core.parallel import row_blocks
 from skgreedy._core.parameters import AUTO, Constraint, integer, one_of
 from skgreedy._core.rollback import all_or_nothing
 from skgreedy._core.typing import Array, Data
-from skgreedy.wavelets._layout import float_type
-from skgreedy.wavelets._levels import Pyramid
-from skgreedy.wavelets._transformer import WaveletTransformer, allocate, check_numbers
+from skgreedy.wavelets._base import WaveletTransformer, allocate, check_numbers
+from skgreedy.wavelets._decomposition import Decomposition
+from skgreedy.wavelets._row_format import float_type
 
 _WAVELET = Constraint(
     "a name in pywt.wavelist(kind='discrete') or a pywt.Wavelet",
@@ -44,7 +45,8 @@ class WaveletPyramid(WaveletTransformer):
         How to extend the input past its edges: any of ``pywt.Modes.modes``.
     shape : tuple of int, default=None
         The shape of one row; with `channels`, that axis may be left out. Needed for flat rows
-        that are not signals, for volumes, and for images with a side under 8.
+        that are not signals, for volumes, and for images with a side under 8 or one side over
+        four times the other.
     channels : {"first", "last"}, default=None
         The axis of a row that holds channels, which are transformed separately.
     n_jobs : int, default=None
@@ -83,6 +85,7 @@ class WaveletPyramid(WaveletTransformer):
     """
 
     _max_dims = 3
+    _fixed_parameters = ("wavelet", "n_levels", "drop_levels", "mode", "shape", "channels")
     _constraints: ClassVar[dict[str, Constraint]] = {
         "wavelet": _WAVELET,
         "n_levels": AUTO | integer(0),
@@ -112,7 +115,7 @@ class WaveletPyramid(WaveletTransformer):
         self.verbose = verbose
 
     def _configure(self) -> None:
-        shape = self._layout_.shape
+        shape = self._row_format_.shape
         auto = self.n_levels == "auto"
         self.n_levels_ = pywt.dwtn_max_level(shape, self.wavelet) if auto else int(self.n_levels)
         if self.n_levels_ > (most := max(shape).bit_length()):
@@ -126,17 +129,19 @@ class WaveletPyramid(WaveletTransformer):
                 "there are: lower it, or raise n_levels."
             )
         n_kept = self.n_levels_ - int(self.drop_levels)
-        self._pyramid_ = Pyramid(self._layout_, self.wavelet, self.mode, self.n_levels_, n_kept)
-        halved = self._pyramid_.shapes()[2:]
+        self._decomposition_ = Decomposition(
+            self._row_format_, self.wavelet, self.mode, self.n_levels_, n_kept
+        )
+        halved = self._decomposition_.shapes()[2:]
         if "reflect" in self.mode and any(1 in sides for sides in halved):
             raise ValueError(
                 f"mode={self.mode!r} cannot extend a side of one sample, which inputs of shape "
                 f"{shape} reach in {self.n_levels_} levels: lower n_levels, or change the mode."
             )
-        self.resolutions_ = list(accumulate(self._pyramid_.widths()))
+        self.resolutions_ = list(accumulate(self._decomposition_.widths()))
 
     def _names(self) -> list[str]:
-        return self._pyramid_.names()
+        return self._decomposition_.names()
 
     def _fill(self, function: Callable[[Array], Array], rows: Array, out: Array) -> Array:
         blocks = row_blocks(len(rows), self.n_features_in_ * out.itemsize)
@@ -161,6 +166,7 @@ class WaveletPyramid(WaveletTransformer):
         self._start(X)
         return self
 
+    @all_or_nothing
     def partial_fit(self, X: Data, y: Data = None) -> Self:
         """Fit on the first batch, and check the shape of later ones.
 
@@ -173,9 +179,7 @@ class WaveletPyramid(WaveletTransformer):
         -------
         self : WaveletPyramid
         """
-        if not hasattr(self, "input_shape_"):
-            return self.fit(X)
-        self._read(X)
+        self._start_or_read(X)
         return self
 
     def transform(self, X: Data) -> Array:
@@ -190,9 +194,9 @@ class WaveletPyramid(WaveletTransformer):
         coefficients : ndarray of shape (n_samples, resolutions_[-1])
             float64 for float64 input, and float32 otherwise.
         """
-        rows, cure = self._read(X), "Raise drop_levels, or transform fewer rows at a time."
-        out = allocate(len(rows), self.resolutions_[-1], float_type(rows), cure)
-        return self._fill(self._pyramid_.decompose, rows, out)
+        rows, advice = self._read(X), "Raise drop_levels, or transform fewer rows at a time."
+        out = allocate(len(rows), self.resolutions_[-1], float_type(rows), advice)
+        return self._fill(self._decomposition_.decompose, rows, out)
 
     def inverse_transform(self, X: Data) -> Array:
         """Rebuild rows from their coefficients. Dropped levels count as zero.
@@ -200,6 +204,7 @@ class WaveletPyramid(WaveletTransformer):
         Parameters
         ----------
         X : array-like of shape (n_samples, resolutions_[-1])
+            Named columns must be those of `get_feature_names_out`, in that order.
 
         Returns
         -------
@@ -211,7 +216,13 @@ class WaveletPyramid(WaveletTransformer):
             raise ValueError(
                 f"X has shape {table.shape}, but this pyramid gives rows of {width} coefficients."
             )
+        names = column_names(X)
+        if names is not None and names != self._names():
+            raise ValueError(
+                "The columns of X must have the names that get_feature_names_out gives, in the "
+                "same order. Select them by those names, or pass an array."
+            )
         dtype = float_type(table)
         out = allocate(len(table), self.n_features_in_, dtype, "Invert fewer rows at a time.")
-        self._fill(partial(self._pyramid_.reconstruct, dtype=dtype), table, out)
+        self._fill(partial(self._decomposition_.reconstruct, dtype=dtype), table, out)
         return out.reshape(len(table), *self.input_shape_)

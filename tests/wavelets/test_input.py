@@ -4,14 +4,18 @@ import pickle
 import tracemalloc
 
 import joblib
+import numba
 import numpy as np
 import pandas as pd
 import polars as pl
+import pyarrow as pa
 import pytest
 from numpy.testing import assert_array_equal
 from scipy import sparse
+from sklearn import config_context
 
 from skgreedy import ScatteringFeatures, WaveletPyramid
+from skgreedy.wavelets._lanes import LANES, load, store
 
 IMAGES = np.random.default_rng(0).integers(0, 256, (20, 12, 16), dtype=np.uint8)
 FLAT = IMAGES.reshape(20, -1)
@@ -145,8 +149,86 @@ def test_pickle_holds_no_filters_and_no_private_paths(kind):
 
 
 @pytest.mark.parametrize("make", [WaveletPyramid, ScatteringFeatures])
-def test_ragged_rows_and_doubtful_channels_are_refused_with_a_cure(make):
+def test_ragged_rows_and_ambiguous_channels_are_refused_with_a_cure(make):
     with pytest.raises(ValueError, match="Pad or crop"):
         make().fit([np.ones(64), np.ones(70)])
     with pytest.raises(ValueError, match="channels=None"):
         make(shape=(16, 16), channels="last").fit(np.ones((2, 256)))
+
+
+def test_elongated_rows_need_shape_or_channels(kind):
+    leads = np.random.default_rng(0).normal(size=(3, 12, 49))
+    for X in leads, leads.transpose(0, 2, 1):
+        with pytest.raises(ValueError, match=r"channels='first'.*shape="):
+            kind().fit(X)
+    kind().fit(leads[:, :, :48])
+    kind(shape=(12, 49)).fit(leads)
+    assert kind(channels="first").fit(leads).get_feature_names_out()[-1].startswith("ch11_")
+
+
+@pytest.mark.parametrize("method", ["fit", "fit_transform"])
+def test_scaling_is_not_fitted_on_one_recording(method):
+    for X, weights in (FLAT[:1], None), (FLAT[:3], [0, 2, 0]):
+        with pytest.raises(ValueError, match="scaling"):
+            getattr(ScatteringFeatures(), method)(X, sample_weight=weights)
+    assert ScatteringFeatures(scaling="log").fit_transform(FLAT[:1]).any()
+    assert ScatteringFeatures().partial_fit(FLAT[:1]).partial_fit(FLAT[1:2]).transform(FLAT).any()
+
+
+@pytest.mark.parametrize("frame", [pd.DataFrame, pl.DataFrame, pa.table])
+def test_the_inverse_checks_column_names(frame):
+    pyramid = WaveletPyramid().fit(FLAT)
+    table = pyramid.transform(FLAT.astype(float))
+    columns = list(zip(pyramid.get_feature_names_out(), table.T, strict=True))
+    for X in frame(dict(columns)), pd.DataFrame(table):
+        assert_array_equal(pyramid.inverse_transform(X), pyramid.inverse_transform(table))
+    for wrong in columns[::-1], [("other", table[:, 0]), *columns[1:]]:
+        with pytest.raises(ValueError, match="same order"):
+            pyramid.inverse_transform(frame(dict(wrong)))
+
+
+CHANGES = {
+    "wavelet": "db2",
+    "n_levels": 1,
+    "drop_levels": 1,
+    "mode": "zero",
+    "n_scales": 1,
+    "n_angles": 2,
+    "n_per_octave": 3,
+    "max_order": 1,
+    "pooling": "global",
+    "rotation_invariant": True,
+    "scaling": None,
+    "shape": (12, 16),
+    "channels": "first",
+}
+
+
+@pytest.mark.parametrize("method", ["fit", "partial_fit"])
+def test_a_parameter_changed_in_mid_stream_is_refused(kind, method):
+    for name in kind().get_params().keys() - {"n_jobs", "verbose"}:
+        model = getattr(kind(), method)(IMAGES).set_params(n_jobs=2).partial_fit(IMAGES)
+        with pytest.raises(ValueError, match=f"{name} has changed"):
+            model.set_params(**{name: CHANGES[name]}).partial_fit(IMAGES)
+
+
+@pytest.mark.filterwarnings("ignore::RuntimeWarning")
+@pytest.mark.parametrize("shape", [(1,), (7,), (151,), (1, 5), (13, 22)])
+@pytest.mark.parametrize("value", [np.nan, np.inf, -np.inf, np.finfo(float).max])
+def test_unchecked_values_spoil_only_their_own_row(kind, shape, value):
+    """With NUMBA_BOUNDSCHECK=1, this also shows that no value steers an index."""
+    X = np.random.default_rng(0).normal(size=(18, *shape))
+    model = kind(shape=shape).fit(X)
+    expected = model.transform(X)
+    X[[0, -1], ..., 0] = value
+    with config_context(assume_finite=True):
+        assert_array_equal(model.transform(X)[1:-1], expected[1:-1])
+        assert kind(shape=shape).fit_transform(X).shape == expected.shape
+
+
+def test_the_lanes_obey_numbas_bounds_check():
+    read = numba.njit(boundscheck=True)(lambda array, i: store(array, 0, load(array, i)))
+    for array in np.zeros(4), np.zeros((4, LANES)):
+        read(array, 3)
+        with pytest.raises(IndexError):
+            read(array, 4)

@@ -13,7 +13,7 @@ from scipy import ndimage
 from sklearn.base import clone
 
 from skgreedy import ScatteringFeatures
-from skgreedy.wavelets import _cascade
+from skgreedy.wavelets.scattering import _cascade
 
 pytestmark = pytest.mark.filterwarnings("ignore:::kymatio.scattering1d.filter_bank")
 
@@ -84,7 +84,7 @@ def test_any_signal_matches_kymatio_or_is_refused_as_there(length, J, Q):
 @pytest.mark.parametrize(("shape", "J"), [((28, 28), 5), ((100, 15), 4), ((64,), 1000)])
 def test_too_many_scales(shape, J):
     with pytest.raises(ValueError, match="n_scales"):
-        ScatteringFeatures(J).fit(noise(2, *shape))
+        ScatteringFeatures(J, shape=shape).fit(noise(2, *shape))
 
 
 @pytest.mark.parametrize("shape", [(100,), (16, 20)])
@@ -254,7 +254,7 @@ def test_silence_constants_and_impulses_give_finite_features(scaling, shape):
     X = np.zeros((3, np.prod(shape)), np.float32)
     X[1], X[2, -1] = 7, 1
     for seen in X, X[:1], X[1:2]:
-        model = ScatteringFeatures(scaling=scaling, shape=shape).fit(seen)
+        model = ScatteringFeatures(scaling=scaling, shape=shape).partial_fit(seen)
         assert np.isfinite(model.transform(X)).all()
 
 

@@ -15,7 +15,7 @@ from skgreedy._core.parallel import map_tasks
 from skgreedy._core.parameters import NONE, Constraint, integer, one_of
 from skgreedy._core.progress import progress
 from skgreedy._core.typing import Array, Data
-from skgreedy.wavelets._layout import Layout, find_layout
+from skgreedy.wavelets._row_format import RowFormat, find_row_format
 
 _SIDE = integer(1)
 _SHAPE = Constraint(
@@ -26,7 +26,7 @@ _SHAPE = Constraint(
 _SMALL_BYTES = 1 << 26
 
 
-def allocate(n_rows: int, width: int, dtype: np.dtype, cure: str) -> Array:
+def allocate(n_rows: int, width: int, dtype: np.dtype, advice: str) -> Array:
     """Return an empty table, or refuse one that the system would grant and then fail to fill."""
     size = n_rows * width * dtype.itemsize
     if size > _SMALL_BYTES:
@@ -35,7 +35,7 @@ def allocate(n_rows: int, width: int, dtype: np.dtype, cure: str) -> Array:
         if size > (free := psutil.virtual_memory().available):
             raise MemoryError(
                 f"The output, {n_rows:,} rows of {width:,} {dtype} columns, needs "
-                f"{size / 1e9:,.1f} GB, and {free / 1e9:,.1f} GB are free. {cure}"
+                f"{size / 1e9:,.1f} GB, and {free / 1e9:,.1f} GB are free. {advice}"
             )
     return np.empty((n_rows, width), dtype)
 
@@ -70,42 +70,48 @@ class WaveletTransformer(TransformerMixin, Estimator, ABC):
     n_jobs: int | None
     verbose: bool
     input_shape_: tuple[int, ...]
-    _layout_: Layout
+    _row_format_: RowFormat
 
     @abstractmethod
     def _configure(self) -> None:
-        """Fix every setting that follows from the parameters and the layout."""
+        """Fix every setting that follows from the parameters and the format."""
 
     @abstractmethod
     def _names(self) -> list[str]:
         """Return the name of each output column."""
 
     def _start(self, X: Data) -> Array:
-        """Forget earlier calls, learn the layout of X, and return its rows."""
-        self._check_parameters()
-        self._forget()
+        """Forget earlier calls, learn the format of X, and return its rows."""
+        self._start_or_resume(resume=False)
         rows = check_numbers(X, self)
         shape = None if self.shape is None else tuple(map(int, self.shape))
-        self._layout_ = find_layout(rows.shape[1:], shape, self.channels, self._max_dims)
+        self._row_format_ = find_row_format(rows.shape[1:], shape, self.channels, self._max_dims)
         validate_data(self, X, skip_check_array=True)
         self.input_shape_ = rows.shape[1:]
-        self.n_features_in_ = self._layout_.size
+        self.n_features_in_ = self._row_format_.size
         self._configure()
         return rows
 
+    def _start_or_read(self, X: Data) -> Array:
+        """Return the rows of one batch of a stream."""
+        if not hasattr(self, "input_shape_"):
+            return self._start(X)
+        self._start_or_resume(resume=True)
+        return self._read(X)
+
     def _read(self, X: Data) -> Array:
-        """Return the rows of X, which must have the layout seen in `fit`."""
+        """Return the rows of X, which must have the format seen in `fit`."""
         check_is_fitted(self)
         if hasattr(X, "columns") or (hasattr(self, "feature_names_in_") and np.ndim(X) == 2):
             validate_data(self, X, skip_check_array=True, reset=False)
-        rows, layout = check_numbers(X, self), self._layout_
-        either_form = (layout.row_shape, (layout.size,)) if self.shape is not None else ()
+        rows, row_format = check_numbers(X, self), self._row_format_
+        either_form = (row_format.row_shape, (row_format.size,)) if self.shape is not None else ()
         if rows.shape[1:] not in (self.input_shape_, *either_form):
             name, width = type(self).__name__, math.prod(rows.shape[1:])
-            widths = f" X has {width} features, but {name} is expecting {layout.size} features"
+            widths = f" X has {width} features, but {name} is expecting {row_format.size} features"
             raise ValueError(
                 f"X has rows of shape {rows.shape[1:]}, but fit saw shape {self.input_shape_}."
-                + (f"{widths} as input." if width != layout.size else "")
+                + (f"{widths} as input." if width != row_format.size else "")
             )
         return rows
 

@@ -1,4 +1,4 @@
-"""The compiled cascade. It follows the tables of a `Plan`, and so serves 1-D and 2-D alike.
+"""The compiled cascade. It follows `CascadeTables`, and so serves 1-D and 2-D alike.
 
 The FFT is our own because scattering needs thousands of short ones, each between a sparse
 product and a modulus. Run on many signals at once and in place, they never leave the cache.
@@ -15,7 +15,7 @@ _SINE_OF_THIRD_TURN = 0.75**0.5
 
 @exact_kernel
 def _butterflies(
-    data: Array, start: int, stop: int, radix: int, stride: int, twiddles: Array, spare: Array
+    data: Array, start: int, stop: int, radix: int, stride: int, twiddles: Array, scratch: Array
 ) -> None:
     """Merge each `radix` neighbouring transforms, of `stride` points each, into one."""
     for offset in range(stride):
@@ -58,33 +58,33 @@ def _butterflies(
                 for q in range(1, radix // 2 + 1):
                     b = load(data, at + q * stride) * twiddles[row + q]
                     c = load(data, at + (radix - q) * stride) * twiddles[row + radix - q]
-                    store(spare, q, b + c)
-                    store(spare, radix - q, times_i(b - c))
+                    store(scratch, q, b + c)
+                    store(scratch, radix - q, times_i(b - c))
                     total = total + (b + c)
                 store(data, at, total)
                 for k in range(1, radix // 2 + 1):
                     even, odd, power = a, a * 0.0, 0
                     for q in range(1, radix // 2 + 1):
                         power += k if power + k < radix else k - radix
-                        even = multiply_add(load(spare, q), twiddles[power].real, even)
-                        odd = multiply_add(load(spare, radix - q), twiddles[power].imag, odd)
+                        even = multiply_add(load(scratch, q), twiddles[power].real, even)
+                        odd = multiply_add(load(scratch, radix - q), twiddles[power].imag, odd)
                     store(data, at + k * stride, even + odd)
                     store(data, at + (radix - k) * stride, even - odd)
                 at += radix * stride
 
 
 @exact_kernel
-def _fft(data: Array, size: int, leaf: int, passes: Array, twiddles: Array, spare: Array) -> None:
-    """Replace scrambled `data` by its unscaled inverse DFT, finishing `leaf` points at a time."""
-    stop = leaf
+def _fft(data: Array, size: int, tile: int, passes: Array, twiddles: Array, scratch: Array) -> None:
+    """Replace digit-reversed `data` by its unscaled inverse DFT, `tile` points at a time."""
+    stop = tile
     while stop <= size:
         for p in range(len(passes)):
             radix, stride = passes[p, 0], passes[p, 1]
-            span = max(radix * stride, leaf)
-            if span > leaf and stop % span:
+            span = max(radix * stride, tile)
+            if span > tile and stop % span:
                 break
-            _butterflies(data, stop - span, stop, radix, stride, twiddles[passes[p, 2] :], spare)
-        stop += leaf
+            _butterflies(data, stop - span, stop, radix, stride, twiddles[passes[p, 2] :], scratch)
+        stop += tile
 
 
 @exact_kernel
@@ -120,35 +120,35 @@ def _filter(source: Array, target: Array, size: int, bins: Array, gains: Array) 
 
 
 @exact_kernel
-def cascade(signals: Array, out: Array, plan: Any, spectra: Array, reals: Array) -> None:
-    """Add the coefficients of each group of signals to `out`, of shape (groups, paths, places)."""
-    envelope, half_averaged, band, spare = reals[0], reals[1], spectra[2], spectra[3]
+def cascade(signals: Array, out: Array, tables: Any, spectra: Array, reals: Array) -> None:
+    """Add the coefficients of each group of signals to `out`: (groups, paths, positions)."""
+    envelope, half_averaged, band, scratch = reals[0], reals[1], spectra[2], spectra[3]
     for group in range(len(signals)):
         signal = signals[group]
-        for i in range(len(plan.padding)):
-            store(envelope, i, load(signal, plan.padding[i]))
-        for s in range(len(plan.steps)):
-            step = plan.steps[s]
+        for i in range(len(tables.padding)):
+            store(envelope, i, load(signal, tables.padding[i]))
+        for s in range(len(tables.steps)):
+            step = tables.steps[s]
             order, level, path, has_children = step[0], step[1], step[2], step[3]
-            grid = plan.grids[level]
-            height, width, leaf = grid[0], grid[1], grid[2]
-            size, passes = height * width, plan.passes[grid[3] : grid[4]]
+            grid = tables.grids[level]
+            height, width, tile = grid[0], grid[1], grid[2]
+            size, passes = height * width, tables.passes[grid[3] : grid[4]]
             if order > 0:
-                bins, gains = plan.bins[step[4] : step[5]], plan.gains[step[4] : step[5]]
+                bins, gains = tables.bins[step[4] : step[5]], tables.gains[step[4] : step[5]]
                 _filter(spectra[order - 1], band, size, bins, gains)
-                _fft(band, size, leaf, passes, plan.twiddles, spare)
+                _fft(band, size, tile, passes, tables.twiddles, scratch)
                 for i in range(size):
                     store(envelope, i, abs(load(band, i)))
             if has_children:
-                spectrum, scramble = spectra[order], plan.scrambles[grid[5] :]
+                spectrum, permutation = spectra[order], tables.permutations[grid[5] :]
                 for i in range(size):
-                    store(spectrum, i, load(envelope, scramble[i]))
-                _fft(spectrum, size, leaf, passes, plan.twiddles, spare)
-            n_down, n_across = plan.n_places
-            taps, weights = plan.taps[grid[8] : grid[9]], plan.weights[grid[8] : grid[9]]
+                    store(spectrum, i, load(envelope, permutation[i]))
+                _fft(spectrum, size, tile, passes, tables.twiddles, scratch)
+            n_down, n_across = tables.n_positions
+            taps, weights = tables.taps[grid[8] : grid[9]], tables.weights[grid[8] : grid[9]]
             _average(envelope, half_averaged, height, width, n_across, taps, weights)
-            taps, weights = plan.taps[grid[6] : grid[7]], plan.weights[grid[6] : grid[7]]
+            taps, weights = tables.taps[grid[6] : grid[7]], tables.weights[grid[6] : grid[7]]
             _average(half_averaged, envelope, n_across, height, n_down, taps, weights)
-            places, share = out[group, path], plan.shares[path]
+            positions, share = out[group, path], tables.shares[path]
             for i in range(n_down * n_across):
-                store(places, i, multiply_add(load(envelope, i), share, load(places, i)))
+                store(positions, i, multiply_add(load(envelope, i), share, load(positions, i)))

@@ -10,11 +10,13 @@ from skgreedy._core.typing import Array
 
 # A shorter axis is more likely a list of channels than the side of an image.
 _MIN_SIDE = 8
+# Rows more elongated than this, such as twelve leads of 256 samples, may well be channels too.
+_MAX_ASPECT_RATIO = 4
 
 
 @record
 @dataclass(frozen=True)
-class Layout:
+class RowFormat:
     shape: tuple[int, ...]  # Without the channels.
     channels: str | None = None
     n_channels: int = 1
@@ -62,7 +64,7 @@ def _unflatten(
     if given in (shape, (math.prod(shape),)):
         return shape
     if channels:
-        full = Layout(shape, channels, size // math.prod(shape))
+        full = RowFormat(shape, channels, size // math.prod(shape))
         if full.size == size and given in (full.row_shape, (size,)):
             return full.row_shape
     raise ValueError(
@@ -71,30 +73,35 @@ def _unflatten(
     )
 
 
-def find_layout(
+def _looks_like_an_image(shape: tuple[int, ...]) -> bool:
+    short, long = min(shape), max(shape)
+    return len(shape) == 2 and short >= _MIN_SIDE and long <= _MAX_ASPECT_RATIO * short
+
+
+def find_row_format(
     given: tuple[int, ...], shape: tuple[int, ...] | None, channels: str | None, max_dims: int
-) -> Layout:
-    """Return the layout of rows of shape `given`, refusing any that would need a guess."""
+) -> RowFormat:
+    """Return the format of rows of shape `given`, refusing any that would need a guess."""
     full = given if shape is None else _unflatten(given, shape, channels)
     if channels is None:
-        if shape is None and (len(full) > 2 or (len(full) == 2 and min(full) < _MIN_SIDE)):
+        if shape is None and len(full) > 1 and not _looks_like_an_image(full):
             raise ValueError(
                 f"Rows of shape {given} are ambiguous. If an axis holds channels, set "
                 f"channels='first' or channels='last'; if none does, set shape={given}."
             )
-        layout = Layout(full)
+        row_format = RowFormat(full)
     elif len(full) < 2:
         raise ValueError(
             f"channels={channels!r} needs an axis for them, but the rows have shape {given}. "
             "Set shape, or channels=None."
         )
     elif channels == "first":
-        layout = Layout(full[1:], channels, full[0])
+        row_format = RowFormat(full[1:], channels, full[0])
     else:
-        layout = Layout(full[:-1], channels, full[-1])
-    if len(layout.shape) > max_dims:
+        row_format = RowFormat(full[:-1], channels, full[-1])
+    if len(row_format.shape) > max_dims:
         raise ValueError(
-            f"Rows of shape {full} with channels={channels!r} have {len(layout.shape)} "
+            f"Rows of shape {full} with channels={channels!r} have {len(row_format.shape)} "
             f"dimensions, and at most {max_dims} are supported."
         )
-    return layout
+    return row_format

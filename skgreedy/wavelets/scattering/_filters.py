@@ -20,7 +20,7 @@ class Wavelet(NamedTuple):
     angle: float = 0.0  # Of the wave's direction from axis 0 toward axis 1, in degrees.
 
 
-class Bank(ABC):
+class FilterBank(ABC):
     """The wavelets of both orders, the averaging window, and the grid that they work on."""
 
     padded: tuple[int, ...]
@@ -75,7 +75,7 @@ def _unit_mass(spectrum: Array) -> Array:
     return spectrum / np.abs(fft.ifft(spectrum)).sum()
 
 
-def _ladder(per_octave: int, min_spread: float) -> list[Wavelet]:
+def _octave_wavelets(per_octave: int, min_spread: float) -> list[Wavelet]:
     """Return wavelets from the highest frequency down: geometric, then evenly spaced near 0."""
     ratio = 2 ** (1 / per_octave)
     frequency = max(0.35, 1 / (1 + ratio**3))
@@ -93,7 +93,7 @@ def _ladder(per_octave: int, min_spread: float) -> list[Wavelet]:
     return [Wavelet(max(0, int(-math.log2(f + 5 * s)) - 1), f, s) for f, s in bands]
 
 
-class SignalBank(Bank):
+class SignalFilterBank(FilterBank):
     window_spread = 1 / (0.2 * math.pi)
 
     def __init__(self, shape: tuple[int, ...], n_scales: int, per_octave: int) -> None:
@@ -108,8 +108,8 @@ class SignalBank(Bank):
         self.padded = (1 << min(max(needed - 1, 1).bit_length(), most_octaves),)
         if not self.outputs(0):
             raise self._refuse_scales()
-        self.first = _ladder(per_octave, self._min_spread)
-        self.second = _ladder(1, self._min_spread)
+        self.first = _octave_wavelets(per_octave, self._min_spread)
+        self.second = _octave_wavelets(1, self._min_spread)
 
     def _window(self, size: int) -> Array:
         return _unit_mass(_periodic_gaussian(size, 0, self._min_spread))
@@ -150,7 +150,7 @@ def _offsets(spread: float, size: int) -> Array:
     return np.arange(max(-reach, -2 * size), min(reach + 1, 3 * size))
 
 
-class ImageBank(Bank):
+class ImageFilterBank(FilterBank):
     window_spread = 0.4
     # Kymatio normalises with this value of pi, and the difference shows in the fourth digit.
     _TWO_PI = 2 * 3.1415

@@ -9,15 +9,15 @@ import pywt
 
 from skgreedy._core.saving import record
 from skgreedy._core.typing import Array
-from skgreedy.wavelets._layout import Layout
+from skgreedy.wavelets._row_format import RowFormat
 
 
 @record
 @dataclass(frozen=True)
-class Pyramid:
+class Decomposition:
     """Level 0 is the coarsest approximation, and level l adds the details that double it."""
 
-    layout: Layout
+    row_format: RowFormat
     wavelet: str | pywt.Wavelet
     mode: str
     n_levels: int
@@ -25,17 +25,17 @@ class Pyramid:
 
     @property
     def _axes(self) -> range:
-        return range(2, 2 + len(self.layout.shape))
+        return range(2, 2 + len(self.row_format.shape))
 
     def bands(self, level: int) -> list[str]:
         """Return PyWavelets' keys: "a" (low) or "d" (high) for each axis."""
-        keys = ["".join(key) for key in product("ad", repeat=len(self.layout.shape))]
+        keys = ["".join(key) for key in product("ad", repeat=len(self.row_format.shape))]
         return keys[1:] if level else keys[:1]
 
     def shapes(self) -> list[tuple[int, ...]]:
         """Return the shape of a band at each level, and last the shape of the input."""
         wavelet = pywt.Wavelet(self.wavelet) if isinstance(self.wavelet, str) else self.wavelet
-        shapes = [self.layout.shape]
+        shapes = [self.row_format.shape]
         for _ in range(self.n_levels):
             shapes.append(tuple(pywt.dwt_coeff_len(n, wavelet, self.mode) for n in shapes[-1]))
         return [shapes[-1], *reversed(shapes)]
@@ -43,17 +43,17 @@ class Pyramid:
     def widths(self) -> list[int]:
         """Return the number of columns of each kept level."""
         return [
-            self.layout.n_channels * len(self.bands(level)) * math.prod(shape)
+            self.row_format.n_channels * len(self.bands(level)) * math.prod(shape)
             for level, shape in enumerate(self.shapes()[: self.n_kept + 1])
         ]
 
     def names(self) -> list[str]:
         return [
-            f"{channel}level{level}_{band}_{'_'.join(map(str, place))}"
+            f"{channel}level{level}_{band}_{'_'.join(map(str, position))}"
             for level, shape in enumerate(self.shapes()[: self.n_kept + 1])
-            for channel in self.layout.channel_labels()
+            for channel in self.row_format.channel_labels()
             for band in self.bands(level)
-            for place in np.ndindex(shape)
+            for position in np.ndindex(shape)
         ]
 
     def _views(self, table: Array) -> list[dict[str, Array]]:
@@ -61,7 +61,7 @@ class Pyramid:
         levels, start = [], 0
         for level, (shape, width) in enumerate(zip(self.shapes(), self.widths(), strict=False)):
             columns = table[:, start : start + width]
-            bands = columns.reshape(len(table), self.layout.n_channels, -1, *shape)
+            bands = columns.reshape(len(table), self.row_format.n_channels, -1, *shape)
             levels.append({key: bands[:, :, i] for i, key in enumerate(self.bands(level))})
             start += width
         return levels
@@ -77,7 +77,7 @@ class Pyramid:
         return (even + odd).reshape(shape), (even - odd).reshape(shape)
 
     def decompose(self, rows: Array) -> Array:
-        coarse = self.layout.split(rows)
+        coarse = self.row_format.split(rows)
         table = np.empty((len(rows), sum(self.widths())), coarse.dtype)
         levels, (low,) = self._views(table), self.bands(0)
         for level in range(self.n_levels, 0, -1):
@@ -99,4 +99,4 @@ class Pyramid:
             coarse = pywt.idwtn({low: coarse, **details}, self.wavelet, self.mode, self._axes)
             # An odd side comes back one sample longer.
             coarse = coarse[(..., *map(slice, shape))]
-        return self.layout.join(coarse)
+        return self.row_format.join(coarse)

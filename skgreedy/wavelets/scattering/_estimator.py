@@ -12,39 +12,41 @@ from skgreedy._core.parameters import AUTO, FLAG, NONE, Constraint, integer, one
 from skgreedy._core.rollback import all_or_nothing
 from skgreedy._core.typing import Array, Data
 from skgreedy._core.validation import check_weights
-from skgreedy.wavelets._layout import Layout, float_type
-from skgreedy.wavelets._network import ScatteringSettings, network_for
-from skgreedy.wavelets._scaling import compress, path_gains
-from skgreedy.wavelets._transformer import WaveletTransformer, allocate
+from skgreedy.wavelets._base import WaveletTransformer, allocate
+from skgreedy.wavelets._row_format import RowFormat, float_type
+from skgreedy.wavelets.scattering._geometry import ScatteringSettings, geometry_for
+from skgreedy.wavelets.scattering._scaling import compress, path_gains
 
-_CURE = "Raise n_scales, set pooling='global' or max_order=1, or transform fewer rows at a time."
+_MEMORY_ADVICE = (
+    "Raise n_scales, set pooling='global' or max_order=1, or transform fewer rows at a time."
+)
 
 
-class _Job(NamedTuple):
+class _FeatureMap(NamedTuple):
     """What a worker needs beside its rows. It rebuilds the filters from this."""
 
-    layout: Layout
+    row_format: RowFormat
     settings: ScatteringSettings
     scaling: str | None
 
     def features(self, rows: Array) -> Array:
-        from skgreedy.wavelets._cascade import scatter  # Here, because it imports numba.
+        from skgreedy.wavelets.scattering._cascade import scatter  # Here, because it imports numba.
 
-        signals = self.layout.split(rows).reshape(-1, math.prod(self.layout.shape))
+        signals = self.row_format.split(rows).reshape(-1, math.prod(self.row_format.shape))
         coefficients = scatter(self.settings, signals)
-        compress(coefficients, self.scaling, network_for(self.settings))
+        compress(coefficients, self.scaling, geometry_for(self.settings))
         return coefficients.reshape(len(rows), -1)
 
-    def study(self, task: tuple[Array, Array], keep: bool) -> tuple[Moments, Array | None]:
+    def summarise(self, task: tuple[Array, Array], keep: bool) -> tuple[Moments, Array | None]:
         features = self.features(task[0])
         return Moments.of(features, task[1]), features if keep else None
 
 
-def _auto_scales(shape: tuple[int, ...], grid: str) -> int:
+def _auto_scales(shape: tuple[int, ...], sampling: str) -> int:
     """Return the scales that leave 4 to 7 windows along the shortest side, or 2 on a tiny one."""
     side = min(shape)
     # Images are wide already, and with centred windows 3 to 5 a side cover them as evenly.
-    fewest_windows = 3 if len(shape) == 2 and grid == "centred" else 4
+    fewest_windows = 3 if len(shape) == 2 and sampling == "centred" else 4
     return max((side // fewest_windows).bit_length() - 1, min(side.bit_length() - 1, 2))
 
 
@@ -77,12 +79,12 @@ class ScatteringFeatures(WaveletTransformer):
     scaling : {"auto", "sqrt", "log"} or None, default="auto"
         "auto" gives features that are ready to learn from: its windows cover the input evenly, it
         compresses the envelopes and their overall loudness, and it learns to centre each column
-        and to give each path unit variance. The others learn nothing, and start from Kymatio's
-        coefficients `s`: None returns them as they are, "sqrt" gives ``sign(s) sqrt|s|``, and
-        "log" gives ``sign(s) log(1 + 1e6 |s|)``.
+        and to give each path unit variance, for which `fit` needs two rows or more. The others
+        learn nothing, and start from Kymatio's coefficients `s`: None returns them as they are,
+        "sqrt" gives ``sign(s) sqrt|s|``, and "log" gives ``sign(s) log(1 + 1e6 |s|)``.
     shape : tuple of int, default=None
         The shape of one row; with `channels`, that axis may be left out. Needed for images that
-        come as flat rows or have a side under 8.
+        come as flat rows, have a side under 8, or have one side over four times the other.
     channels : {"first", "last"}, default=None
         The axis of a row that holds channels, which are transformed separately.
     n_jobs : int, default=None
@@ -127,6 +129,17 @@ class ScatteringFeatures(WaveletTransformer):
     """
 
     _max_dims = 2
+    _fixed_parameters = (
+        "n_scales",
+        "n_angles",
+        "n_per_octave",
+        "max_order",
+        "pooling",
+        "rotation_invariant",
+        "scaling",
+        "shape",
+        "channels",
+    )
     _constraints: ClassVar[dict[str, Constraint]] = {
         "n_scales": AUTO | integer(1),
         "n_angles": integer(1, 64),
@@ -165,10 +178,10 @@ class ScatteringFeatures(WaveletTransformer):
         self.verbose = verbose
 
     def _configure(self) -> None:
-        shape = self._layout_.shape
-        local_grid = "centred" if self.scaling == "auto" else "kymatio"
+        shape = self._row_format_.shape
+        local_sampling = "centred" if self.scaling == "auto" else "kymatio"
         auto = self.n_scales == "auto"
-        self.n_scales_ = _auto_scales(shape, local_grid) if auto else int(self.n_scales)
+        self.n_scales_ = _auto_scales(shape, local_sampling) if auto else int(self.n_scales)
         self.n_per_octave_ = None
         if len(shape) == 1:
             if self.rotation_invariant:
@@ -184,48 +197,63 @@ class ScatteringFeatures(WaveletTransformer):
             n_filters=self.n_per_octave_ or int(self.n_angles),
             max_order=int(self.max_order),
             rotation_invariant=bool(self.rotation_invariant),
-            grid="global" if self.pooling == "global" else local_grid,
+            sampling="global" if self.pooling == "global" else local_sampling,
         )
         self._scaling_ = self.scaling
-        network = network_for(self._settings_)
-        self.path_names_ = list(network.labels)
-        n_paths = len(network.labels)
-        self.output_shape_ = self._layout_.n_channels, n_paths, *map(len, network.places)
+        geometry = geometry_for(self._settings_)
+        self.path_names_ = list(geometry.labels)
+        n_paths = len(geometry.labels)
+        self.output_shape_ = self._row_format_.n_channels, n_paths, *map(len, geometry.positions)
 
     def _names(self) -> list[str]:
-        places = network_for(self._settings_).place_labels()
+        positions = geometry_for(self._settings_).position_labels()
         return [
-            f"{channel}{path}{place}"
-            for channel in self._layout_.channel_labels()
+            f"{channel}{path}{position}"
+            for channel in self._row_format_.channel_labels()
             for path in self.path_names_
-            for place in places
+            for position in positions
         ]
 
     @property
-    def _job(self) -> _Job:
-        return _Job(self._layout_, self._settings_, self._scaling_)
+    def _feature_map(self) -> _FeatureMap:
+        return _FeatureMap(self._row_format_, self._settings_, self._scaling_)
 
     def _allocate(self, rows: Array) -> Array:
-        return allocate(len(rows), math.prod(self.output_shape_), float_type(rows), _CURE)
+        return allocate(len(rows), math.prod(self.output_shape_), float_type(rows), _MEMORY_ADVICE)
 
     def _blocks(self, rows: Array) -> list[slice]:
-        from skgreedy.wavelets._cascade import rows_per_block  # Here, because it imports numba.
+        from skgreedy.wavelets.scattering._cascade import (
+            rows_per_block,
+        )  # Here, because it imports numba.
 
-        size = rows_per_block(self._settings_, float_type(rows), self._layout_.n_channels)
+        size = rows_per_block(self._settings_, float_type(rows), self._row_format_.n_channels)
         return row_blocks(len(rows), row_bytes=1, block_bytes=size)
+
+    def _fit_weights(self, sample_weight: Data, n_rows: int) -> Array:
+        """Return the checked weights of a whole training set. A stream may begin with one row."""
+        weights = check_weights(sample_weight, n_rows)
+        if self._scaling_ == "auto" and np.count_nonzero(weights) == 1:
+            raise ValueError(
+                "scaling='auto' learns from the differences between rows, so it would turn 1 "
+                "sample into zeros. Fit on more rows, or set scaling to 'sqrt', 'log' or None."
+            )
+        return weights
 
     def _learn(self, rows: Array, weights: Array, out: Array | None = None) -> None:
         """Add rows to the statistics, and put their compressed coefficients in `out`."""
         if self._scaling_ != "auto":
             return
         moments = getattr(self, "_moments_", Moments.of_nothing(math.prod(self.output_shape_)))
-        blocks, study = self._blocks(rows), partial(self._job.study, keep=out is not None)
+        blocks, summarise = (
+            self._blocks(rows),
+            partial(self._feature_map.summarise, keep=out is not None),
+        )
         tasks = [(rows[block], weights[block]) for block in blocks]
-        for block, (block_moments, features) in self._map(study, tasks, blocks):
+        for block, (block_moments, features) in self._map(summarise, tasks, blocks):
             moments += block_moments
             if out is not None:
                 out[block] = features
-        self._moments_, self._gains_ = moments, path_gains(moments, network_for(self._settings_))
+        self._moments_, self._gains_ = moments, path_gains(moments, geometry_for(self._settings_))
 
     def _standardise(self, features: Array, out: Array) -> None:
         features -= self._moments_.mean.astype(out.dtype)
@@ -233,7 +261,9 @@ class ScatteringFeatures(WaveletTransformer):
 
     def _transform(self, rows: Array) -> Array:
         out, blocks = self._allocate(rows), self._blocks(rows)
-        for block, features in self._map(self._job.features, [rows[b] for b in blocks], blocks):
+        for block, features in self._map(
+            self._feature_map.features, [rows[b] for b in blocks], blocks
+        ):
             if self._scaling_ == "auto":
                 self._standardise(features, out[block])
             else:
@@ -257,7 +287,7 @@ class ScatteringFeatures(WaveletTransformer):
         self : ScatteringFeatures
         """
         rows = self._start(X)
-        self._learn(rows, check_weights(sample_weight, len(rows)))
+        self._learn(rows, self._fit_weights(sample_weight, len(rows)))
         return self
 
     @all_or_nothing
@@ -274,7 +304,7 @@ class ScatteringFeatures(WaveletTransformer):
         -------
         self : ScatteringFeatures
         """
-        rows = self._read(X) if hasattr(self, "input_shape_") else self._start(X)
+        rows = self._start_or_read(X)
         self._learn(rows, check_weights(sample_weight, len(rows), allow_all_zero=True))
         return self
 
@@ -296,7 +326,7 @@ class ScatteringFeatures(WaveletTransformer):
         if self._scaling_ != "auto":
             return self._transform(rows)
         out = self._allocate(rows)
-        self._learn(rows, check_weights(sample_weight, len(rows)), out)
+        self._learn(rows, self._fit_weights(sample_weight, len(rows)), out)
         for block in row_blocks(len(out), out[0].nbytes):
             self._standardise(out[block], out[block])
         return out

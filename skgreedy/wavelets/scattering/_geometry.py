@@ -9,7 +9,12 @@ from scipy import fft
 
 from skgreedy._core.saving import record
 from skgreedy._core.typing import Array
-from skgreedy.wavelets._filters import Bank, ImageBank, SignalBank, Wavelet
+from skgreedy.wavelets.scattering._filters import (
+    FilterBank,
+    ImageFilterBank,
+    SignalFilterBank,
+    Wavelet,
+)
 
 Path = tuple[Wavelet, ...]
 
@@ -24,16 +29,16 @@ class ScatteringSettings:
     n_filters: int  # A scale: angles for images, frequencies for signals.
     max_order: int
     rotation_invariant: bool
-    grid: str  # "kymatio", "centred" or "global".
+    sampling: str  # "kymatio", "centred" or "global".
 
 
-class Network:
+class ScatteringGeometry:
     """The paths of the cascade, depth first, and the outputs that they add to."""
 
     def __init__(self, settings: ScatteringSettings) -> None:
         self.settings = settings
-        kind = SignalBank if len(settings.shape) == 1 else ImageBank
-        self.bank: Bank = kind(settings.shape, settings.n_scales, settings.n_filters)
+        kind = SignalFilterBank if len(settings.shape) == 1 else ImageFilterBank
+        self.bank: FilterBank = kind(settings.shape, settings.n_scales, settings.n_filters)
         self.paths: list[Path] = [()]
         for first in self.bank.first if settings.max_order > 0 else []:
             self.paths.append((first,))
@@ -41,41 +46,47 @@ class Network:
                 self.paths += [(first, w) for w in self.bank.second if w.level > first.level]
         self.labels = list(dict.fromkeys(map(self.label, sorted(self.paths, key=len))))
         self.n_first = len({self.label(path) for path in self.paths if len(path) == 1})
-        self.places = [self._places(axis) for axis in range(len(settings.shape))]
-        self.n_places = math.prod(map(len, self.places))
+        self.positions = [self._positions(axis) for axis in range(len(settings.shape))]
+        self.n_positions = math.prod(map(len, self.positions))
 
     @cached_property
     def constant_gain(self) -> float:
         """Return what order 0 makes of a constant 1."""
-        return math.prod(float(self.bank.window_spectrum(a)[0]) for a in range(len(self.places)))
+        return math.prod(float(self.bank.window_spectrum(a)[0]) for a in range(len(self.positions)))
 
     def label(self, path: Path) -> str:
-        if self.settings.rotation_invariant and isinstance(self.bank, ImageBank):
+        if self.settings.rotation_invariant and isinstance(self.bank, ImageFilterBank):
             return f"order{len(path)}{self.bank.invariant_label(path)}"
         return f"order{len(path)}{self.bank.label(path)}"
 
-    def _places(self, axis: int) -> Array:
+    def _positions(self, axis: int) -> Array:
         """Return the centres of the averaging windows, in samples of the input."""
         side, step = self.settings.shape[axis], 1 << self.settings.n_scales
-        if self.settings.grid == "kymatio":
+        if self.settings.sampling == "kymatio":
             return np.array(self.bank.outputs(axis)) * step - self.bank.margin(axis)
-        count = 1 if self.settings.grid == "global" else max(side // step, 1)
+        count = 1 if self.settings.sampling == "global" else max(side // step, 1)
         return (np.arange(count) + 0.5) * side / count - 0.5
 
-    def place_labels(self) -> list[str]:
-        if self.settings.grid == "global":
+    def position_labels(self) -> list[str]:
+        if self.settings.sampling == "global":
             return [""]
         labels = [""]
-        for letter, places in zip("t" if len(self.places) == 1 else "yx", self.places, strict=True):
-            labels = [f"{label}_{letter}{int(place + 0.5)}" for label in labels for place in places]
+        for letter, positions in zip(
+            "t" if len(self.positions) == 1 else "yx", self.positions, strict=True
+        ):
+            labels = [
+                f"{label}_{letter}{int(position + 0.5)}"
+                for label in labels
+                for position in positions
+            ]
         return labels
 
     def windows(self, axis: int, level: int) -> tuple[Array, Array]:
         """Return the samples of a level that each output averages, and their weights."""
         spectrum = self.bank.at_level(self.bank.window_spectrum(axis), level)
         size, step = len(spectrum), 1 << level
-        if self.settings.grid == "kymatio":
-            centres = (self.places[axis][:, None] + self.bank.margin(axis)) // step
+        if self.settings.sampling == "kymatio":
+            centres = (self.positions[axis][:, None] + self.bank.margin(axis)) // step
             window = fft.ifft(spectrum).real
             offsets = np.flatnonzero(np.abs(window) > 1e-6 * window[0])
             return (centres - offsets) % size, np.tile(window[offsets], (len(centres), 1))
@@ -86,7 +97,7 @@ class Network:
         """Return windows that leave out the padding, and add up to about the same everywhere."""
         side, margin = self.settings.shape[axis], self.bank.margin(axis)
         # The input runs from 0 to `side` here, and sample t of the level lies at `first + t step`.
-        centres, first = self.places[axis][:, None] + 0.5, 0.5 - margin
+        centres, first = self.positions[axis][:, None] + 0.5, 0.5 - margin
         spread = self.bank.window_spread * side / len(centres)
         start, stop = int(-first / step), math.ceil((side - first) / step) + 1
         n_taps = min(stop - start, 2 * math.ceil(4 * spread / step) + 1)
@@ -95,11 +106,11 @@ class Network:
         at = first + taps * step
         # A sample counts as far as it lies over the input, so a turned image weighs the same.
         inside = np.clip(np.minimum(at, side - at) / step + 0.5, 0, 1)
-        if self.settings.grid == "global":
+        if self.settings.sampling == "global":
             return taps, inside
         # What a window would lose past an edge is mirrored back.
         mirrors = np.array([centres, -centres, 2 * side - centres])
         return taps, inside * np.exp(-0.5 * ((at - mirrors) / spread) ** 2).sum(axis=0)
 
 
-network_for = lru_cache(maxsize=32)(Network)
+geometry_for = lru_cache(maxsize=32)(ScatteringGeometry)
