@@ -1,71 +1,302 @@
-"""What the flat classifier and the regressor share: one codebook, fitted to targets."""
+"""The flat estimators: one set of prototypes, all of which every row meets."""
 
-from dataclasses import replace
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar
 
-import numpy as np
+from skgreedy._core.parameters import AUTO, Constraint, integer
+from skgreedy._core.targets import Regressor
+from skgreedy._core.typing import Array, Seed
+from skgreedy.annealing._base import AnnealingModel
+from skgreedy.annealing._kinds import PrototypeClassifier, PrototypeClusterer
+from skgreedy.annealing._model import readers
+from skgreedy.annealing._model.codebook import Codebook
+from skgreedy.annealing._model.divergences import Divergence
+from skgreedy.annealing._solvers.clustering import fit_flat_clusters
+from skgreedy.annealing._solvers.flat import fit_flat
+from skgreedy.annealing._solvers.online_supervised import RegressorStream
+from skgreedy.annealing._solvers.shape import TreeShape
+from skgreedy.annealing._tasks.regression import Regression
 
-from skgreedy._core.parameters import Constraint
-from skgreedy._core.typing import Array, Data
-from skgreedy._core.validation import draw_seed
-from skgreedy.annealing._codebook import Codebook, Rows
-from skgreedy.annealing._estimator import FLAT_SIZE, AnnealingModel
-from skgreedy.annealing._labelled import held_out_splits
-from skgreedy.annealing._layout import Layout
-from skgreedy.annealing._online_supervised import SupervisedStream
-from skgreedy.annealing._scales import choose_space
-from skgreedy.annealing._summary import summarise
-from skgreedy.annealing._supervised import FlatSolver, output_scales, standardised
+# Merging compares all pairs of a flat codebook's prototypes, in memory.
+_SIZE = AUTO | integer(1, 10_000)
 
 
-class FlatPredictor(AnnealingModel):
-    _constraints: ClassVar[dict[str, Constraint]] = {"max_prototypes": FLAT_SIZE}
+class _FlatPredictor(AnnealingModel):
+    _constraints: ClassVar[dict[str, Constraint]] = {"max_prototypes": _SIZE}
+    _solver = fit_flat
     max_prototypes: int | str
-    scale: str | None
-    cv: Any
 
-    def _layout(self) -> Layout:
-        return Layout(self.max_prototypes, self.n_features_in_)
+    def _shape(self, width: int) -> TreeShape:
+        return TreeShape(self.max_prototypes, width)
 
-    def _new_stream(self, seed: int) -> SupervisedStream:
-        return SupervisedStream(seed)
 
-    def _fit_codebook(
-        self, X: Array, y: Array, weights: Array, groups: Data, levels: list[Codebook]
-    ) -> Self:
-        """Fit class codes, or a table of outputs. `levels` holds the codebook of a warm start."""
-        rng, settings = np.random.default_rng(draw_seed(self.random_state)), self._settings()
-        splits = held_out_splits(self.cv, X, y, groups, weights, rng)
-        weights, X, y = self._weighted(weights, X, y)
-        outputs, least, start = None, 1, levels[0] if levels else None
-        if (
-            start is not None
-            and not isinstance(self.max_prototypes, str)
-            and len(start) > self.max_prototypes
-        ):
-            start = None
-        if y.ndim == 2:
-            outputs = output_scales(y, weights)
-            targets = standardised(y, outputs)
-        else:
-            targets, least = y, len(np.unique(y))
-        if start is None:
-            space = choose_space(
-                self.divergence, X, targets if self.scale else None, weights, None, rng
-            )
-        else:
-            space, least = start.space, len(start)
-        budget = max(least, settings.layout.sizes(len(X), least)[0])
-        rows = Rows(space.embed(X), targets, weights / weights.mean())
-        solver = FlatSolver(
-            space, rows, settings.schedule, settings.fine_tune, rng, start, bool(self.scale)
-        )
-        codebook, log = solver.fit(
-            budget, least if self.max_prototypes == "auto" else budget, splits
-        )
-        winners, errors = codebook.mistakes(rows)
-        codebook = codebook.tallied(winners, rows.weights, errors)
-        self._summary_ = summarise(X, y, rows.weights, winners)
-        log.close(codebook, float(codebook.errors.sum()) / len(X), settings.schedule)
-        log.stages = [replace(stage, outputs=outputs) for stage in log.stages]
-        return self._store([replace(codebook, outputs=outputs)], [log], weights)
+class ODAClassifier(PrototypeClassifier, _FlatPredictor):
+    """Classify by a few prototypes, grown by deterministic annealing and then fine-tuned.
+
+    Each class starts as one prototype. As the temperature falls, prototypes split where rows
+    are misclassified.
+
+    Parameters
+    ----------
+    max_prototypes : int or "auto", default="auto"
+        The budget, up to 10,000. Every class has one prototype, whatever the budget. "auto"
+        sets it from the size of X, and then goes lower if held-out rows prefer that.
+    scale : "auto" or None, default="auto"
+        "auto" learns how much each column counts, so that units do not matter. None takes the
+        columns as they are.
+    fine_tune : bool, default=True
+        After annealing, move the prototypes to minimise the log loss (soft LVQ).
+    class_weight : dict or "balanced", optional
+        A weight for the rows of each class.
+    divergence : {"squared_euclidean", "kl", "itakura_saito"} or Divergence
+        How a row is compared with a prototype.
+    cooling : float, default=0.8
+        The factor by which the temperature falls at each step.
+    min_temperature : float, default=0.0
+        The lowest temperature, relative to the first critical one.
+    half_life : float, optional
+        In `partial_fit`, the number of rows after which a row counts half. None never forgets.
+    keep_stages : bool, default=False
+        Keep the prototypes of every temperature, for `staged_predict` and the bifurcation plot.
+    cv : int, splitter or list of splits, optional
+        Which rows to hold out while fine-tuning and choosing the size. By default a random part
+        is, so set this for time-ordered rows. Grouped rows need only `groups` in `fit`.
+    warm_start : bool, default=False
+        Have `fit` anneal on from the present prototypes.
+    n_jobs : int, optional
+        Threads for predicting.
+    random_state : int or RandomState, optional
+    verbose : bool, default=False
+        Show progress bars.
+
+    Attributes
+    ----------
+    classes_ : ndarray of shape (n_classes,)
+    prototypes_ : ndarray of shape (n_prototypes, n_features)
+        In the units of X.
+    prototype_labels_ : ndarray of shape (n_prototypes,)
+    n_prototypes_ : int
+    temperature_ : float
+        The last temperature of the annealing.
+    history_ : dict of arrays
+        "temperature", "n_prototypes", "error", "rows_seen" and "level" at each temperature. After
+        `fit`, a last entry of temperature 0 stands for the finished model.
+    stop_reason_ : str
+        "max_prototypes", "validation", "no_error", "no_gain", "min_temperature" or "end_of_data".
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_digits
+    >>> from skgreedy import ODAClassifier
+    >>> X, y = load_digits(return_X_y=True)
+    >>> model = ODAClassifier(40, random_state=0).fit(X[::2], y[::2])
+    >>> model.prototypes_.shape
+    (40, 64)
+    >>> model.score(X[1::2], y[1::2]) > 0.96
+    True
+    """
+
+    def __init__(
+        self,
+        max_prototypes: int | str = "auto",
+        *,
+        scale: str | None = "auto",
+        fine_tune: bool = True,
+        class_weight: Any = None,
+        divergence: str | Divergence = "squared_euclidean",
+        cooling: float = 0.8,
+        min_temperature: float = 0.0,
+        half_life: float | None = None,
+        keep_stages: bool = False,
+        cv: Any = None,
+        warm_start: bool = False,
+        n_jobs: int | None = None,
+        random_state: Seed = None,
+        verbose: bool = False,
+    ) -> None:
+        self.max_prototypes = max_prototypes
+        self.scale = scale
+        self.fine_tune = fine_tune
+        self.class_weight = class_weight
+        self.divergence = divergence
+        self.cooling = cooling
+        self.min_temperature = min_temperature
+        self.half_life = half_life
+        self.keep_stages = keep_stages
+        self.cv = cv
+        self.warm_start = warm_start
+        self.n_jobs = n_jobs
+        self.random_state = random_state
+        self.verbose = verbose
+
+
+class ODARegressor(Regressor, _FlatPredictor):
+    """Predict by a linear model in each annealed cell, blended by the association.
+
+    Cells split where a linear model fits badly. Then the cells and their models are tuned
+    together, on the squared error. Several outputs count equally, whatever their units.
+
+    Parameters
+    ----------
+    max_prototypes : int or "auto", default="auto"
+        The budget, up to 10,000. "auto" sets it from the size of X, and then goes lower if
+        held-out rows prefer that. One prototype is a ridge regression.
+    scale : "auto" or None, default="auto"
+        "auto" learns how much each column counts, so that units do not matter. None takes the
+        columns as they are.
+    divergence : {"squared_euclidean", "kl", "itakura_saito"} or Divergence
+        How a row is compared with a prototype.
+    cooling : float, default=0.8
+        The factor by which the temperature falls at each step.
+    min_temperature : float, default=0.0
+        The lowest temperature, relative to the first critical one.
+    half_life : float, optional
+        In `partial_fit`, the number of rows after which a row counts half. None never forgets.
+    keep_stages : bool, default=False
+        Keep the prototypes of every temperature, for `staged_predict` and the bifurcation plot.
+    cv : int, splitter or list of splits, optional
+        Which rows to hold out while fine-tuning and choosing the size. By default a random part
+        is, so set this for time-ordered rows. Grouped rows need only `groups` in `fit`.
+    warm_start : bool, default=False
+        Have `fit` anneal on from the present prototypes.
+    n_jobs : int, optional
+        Threads for predicting.
+    random_state : int or RandomState, optional
+    verbose : bool, default=False
+        Show progress bars.
+
+    Attributes
+    ----------
+    prototypes_ : ndarray of shape (n_prototypes, n_features)
+        In the units of X.
+    n_prototypes_, temperature_, history_, stop_reason_
+        As in :class:`ODAClassifier`. The error is the mean square, on standardised outputs.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import make_friedman1
+    >>> from skgreedy import ODARegressor
+    >>> X, y = make_friedman1(1500, random_state=0)
+    >>> ODARegressor(random_state=0).fit(X[:1000], y[:1000]).score(X[1000:], y[1000:]) > 0.95
+    True
+    """
+
+    _task = Regression()
+    _stream = RegressorStream
+
+    def __init__(
+        self,
+        max_prototypes: int | str = "auto",
+        *,
+        scale: str | None = "auto",
+        divergence: str | Divergence = "squared_euclidean",
+        cooling: float = 0.8,
+        min_temperature: float = 0.0,
+        half_life: float | None = None,
+        keep_stages: bool = False,
+        cv: Any = None,
+        warm_start: bool = False,
+        n_jobs: int | None = None,
+        random_state: Seed = None,
+        verbose: bool = False,
+    ) -> None:
+        self.max_prototypes = max_prototypes
+        self.scale = scale
+        self.divergence = divergence
+        self.cooling = cooling
+        self.min_temperature = min_temperature
+        self.half_life = half_life
+        self.keep_stages = keep_stages
+        self.cv = cv
+        self.warm_start = warm_start
+        self.n_jobs = n_jobs
+        self.random_state = random_state
+        self.verbose = verbose
+
+    def _predict(self, X: Array, levels: list[Codebook]) -> Array:
+        return self._like_target(self._answer(readers.outputs, X, levels))
+
+
+class ODAClusterer(PrototypeClusterer):
+    """Cluster by deterministic annealing: the objective of k-means, without its local minima.
+
+    One prototype splits again and again as the temperature falls, to three times `n_clusters`.
+    The cheapest pairs then merge, and the cells settle at temperature 0.
+
+    Parameters
+    ----------
+    n_clusters : int or "auto", default="auto"
+        Up to 10,000. "auto" chooses up to 256, and no more than the square root of the number
+        of rows, by the Calinski-Harabasz index; or 1, if the rows look like one Gaussian.
+    divergence : {"squared_euclidean", "kl", "itakura_saito"} or Divergence
+        How a row is compared with a prototype.
+    cooling : float, default=0.8
+        The factor by which the temperature falls at each step.
+    min_temperature : float, default=0.0
+        The lowest temperature, relative to the first critical one.
+    half_life : float, optional
+        In `partial_fit`, the number of rows after which a row counts half. None never forgets.
+    keep_stages : bool, default=False
+        Keep the prototypes of every temperature, for `staged_predict` and the bifurcation plot.
+    warm_start : bool, default=False
+        Have `fit` anneal on from the present prototypes.
+    n_jobs : int, optional
+        Threads for predicting.
+    random_state : int or RandomState, optional
+    verbose : bool, default=False
+        Show progress bars.
+
+    Attributes
+    ----------
+    cluster_centers_ : ndarray of shape (n_clusters, n_features)
+    n_clusters_ : int
+    labels_ : ndarray of shape (n_rows,)
+    inertia_ : float
+        The sum of each row's divergence from its centre.
+    temperature_ : float
+        The temperature of `predict_proba` and `score_samples`: the most likely one.
+    prototypes_, n_prototypes_
+        The centres and their number, under the names that all annealing models use.
+    history_ : dict of arrays
+        As in :class:`ODAClassifier`, with the mean "distortion" in place of "error".
+    stop_reason_ : str
+        "n_clusters", "best_index", "distinct_rows" or "end_of_data".
+
+    Examples
+    --------
+    >>> from sklearn.datasets import make_blobs
+    >>> from skgreedy import ODAClusterer
+    >>> X, _ = make_blobs(600, centers=[[0, 0], [9, 0], [0, 9], [9, 9]], random_state=0)
+    >>> ODAClusterer(random_state=0).fit(X).n_clusters_
+    4
+    """
+
+    _constraints: ClassVar[dict[str, Constraint]] = {"n_clusters": _SIZE}
+    _solver = fit_flat_clusters
+
+    def __init__(
+        self,
+        n_clusters: int | str = "auto",
+        *,
+        divergence: str | Divergence = "squared_euclidean",
+        cooling: float = 0.8,
+        min_temperature: float = 0.0,
+        half_life: float | None = None,
+        keep_stages: bool = False,
+        warm_start: bool = False,
+        n_jobs: int | None = None,
+        random_state: Seed = None,
+        verbose: bool = False,
+    ) -> None:
+        self.n_clusters = n_clusters
+        self.divergence = divergence
+        self.cooling = cooling
+        self.min_temperature = min_temperature
+        self.half_life = half_life
+        self.keep_stages = keep_stages
+        self.warm_start = warm_start
+        self.n_jobs = n_jobs
+        self.random_state = random_state
+        self.verbose = verbose
+
+    def _shape(self, width: int) -> TreeShape:
+        return TreeShape(self.n_clusters, width, counts_leaves=True)

@@ -1,28 +1,20 @@
 """The tree classifier and the tree-structured vector quantiser."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar
 
 import numpy as np
 from scipy.sparse import csr_matrix
 
 from skgreedy._core.parameters import AUTO, NONE, Constraint, integer
-from skgreedy._core.rollback import all_or_nothing
 from skgreedy._core.typing import Array, Data, Seed
-from skgreedy._core.validation import draw_seed
-from skgreedy.annealing._batch import Log
-from skgreedy.annealing._codebook import Codebook
-from skgreedy.annealing._divergences import Divergence
-from skgreedy.annealing._estimator import AnnealingModel
-from skgreedy.annealing._labelled import PrototypeClassifier, held_out_splits
-from skgreedy.annealing._layout import Layout, fixed_depth, level_columns
-from skgreedy.annealing._online_clusters import ClusterStream
-from skgreedy.annealing._online_supervised import SupervisedStream
-from skgreedy.annealing._scales import Spaces
-from skgreedy.annealing._summary import summarise
-from skgreedy.annealing._tree_solver import TreeSolver
-from skgreedy.annealing._unlabelled import PrototypeClusterer
+from skgreedy.annealing._base import AnnealingModel
+from skgreedy.annealing._kinds import PrototypeClassifier, PrototypeClusterer
+from skgreedy.annealing._model.codebook import Codebook
+from skgreedy.annealing._model.divergences import Divergence
+from skgreedy.annealing._resolutions import level_columns
+from skgreedy.annealing._solvers.shape import MAX_DEPTH, TreeShape
+from skgreedy.annealing._solvers.tree import fit_classifier_tree, fit_cluster_tree
 
 _LIST = Constraint(
     "a list with one entry a level",
@@ -43,19 +35,31 @@ class _Tree(AnnealingModel):
     max_depth: int | str
     resolutions: Sequence[Any] | None
     beam_width: int | str
+    # The parameter that holds the budget.
+    _size_name: ClassVar[str]
 
-    def _tree_layout(self, name: str) -> Layout:
-        budget, columns = getattr(self, name), None
-        depth = fixed_depth(self.max_depth, resolutions=self.resolutions, **{name: budget})
+    def _shape(self, width: int) -> TreeShape:
+        budget, columns = getattr(self, self._size_name), None
+        lists = {"resolutions": self.resolutions, self._size_name: budget}
+        depths = {name: len(value) for name, value in lists.items() if _LIST.accepts(value)}
+        max_depth = MAX_DEPTH if isinstance(self.max_depth, str) else int(self.max_depth)
+        if depths and not isinstance(self.max_depth, str):
+            depths["max_depth"] = max_depth
+        if len(set(depths.values())) > 1:
+            found = ", ".join(f"{name} gives {depth}" for name, depth in depths.items())
+            raise ValueError(f"The depths of the tree disagree: {found}. Make them equal.")
         if self.resolutions is not None:
             names = getattr(self, "feature_names_in_", None)
             columns = level_columns(self.resolutions, self.n_features_in_, names)
-        max_depth = 64 if isinstance(self.max_depth, str) else int(self.max_depth)
-        layout = Layout(
-            budget, self.n_features_in_, depth, max_depth, columns, 1, name == "n_clusters"
-        )
-        beam = layout.auto_beam() if isinstance(self.beam_width, str) else int(self.beam_width)
-        return replace(layout, beam_width=beam)
+        depth, counts_leaves = next(iter(depths.values()), None), self._size_name == "n_clusters"
+        beam_width = None if isinstance(self.beam_width, str) else int(self.beam_width)
+        return TreeShape(budget, width, depth, max_depth, columns, beam_width, counts_leaves)
+
+    def _beam_width(self) -> int:
+        # Prediction follows this parameter, so it may have changed since it was last checked.
+        _Tree._constraints["beam_width"].check("beam_width", self.beam_width)
+        auto = isinstance(self.beam_width, str)
+        return self._model.auto_beam_width if auto else int(self.beam_width)
 
     def _staged_levels(self) -> Iterator[list[Codebook]]:
         return (self._levels[:depth] for depth in range(1, self.n_levels_ + 1))
@@ -87,7 +91,8 @@ class _Tree(AnnealingModel):
 
     @property
     def cell_errors_(self) -> Array:
-        errors = self._summed_upwards(self._levels[-1].errors) * self._error_unit(self._levels[-1])
+        last = self._levels[-1]
+        errors = self._summed_upwards(last.errors) * self._task.error_unit(last)
         return errors / np.maximum(self.cell_weights_, 1e-300)
 
     def decision_path(self, X: Data) -> csr_matrix:
@@ -128,7 +133,8 @@ class TreeODAClassifier(PrototypeClassifier, _Tree):
         The columns that each level sees: an int (the first k), a float (that share of them), a
         slice, or a regular expression to search column names for. None shows all to every level.
     beam_width : int or "auto", default="auto"
-        How many cells of each level a row descends into. 1 is the paper's single path.
+        How many cells of each level a row descends into. 1 is the paper's single path. It may
+        be changed after `fit`.
     scale : "auto" or None, default="auto"
         "auto" learns how much each column counts, so that units do not matter. None takes the
         columns as they are.
@@ -149,7 +155,7 @@ class TreeODAClassifier(PrototypeClassifier, _Tree):
         part is, so set this for time-ordered rows. Grouped rows need only `groups`.
     warm_start : bool, default=False
         Have `fit` spend a larger budget on the worst cells of the present tree. With no
-        more to spend, it starts afresh.
+        more to spend, or on rows that have moved, it starts afresh.
     n_jobs : int, optional
         Threads for growing sibling nodes and for predicting. The model does not depend on it.
     random_state : int or RandomState, optional
@@ -187,6 +193,8 @@ class TreeODAClassifier(PrototypeClassifier, _Tree):
     _constraints: ClassVar[dict[str, Constraint]] = {
         "max_prototypes": AUTO | NONE | integer(1) | _BUDGETS
     }
+    _size_name = "max_prototypes"
+    _solver = fit_classifier_tree
 
     def __init__(
         self,
@@ -225,39 +233,6 @@ class TreeODAClassifier(PrototypeClassifier, _Tree):
         self.random_state = random_state
         self.verbose = verbose
 
-    def _layout(self) -> Layout:
-        return self._tree_layout("max_prototypes")
-
-    def _new_stream(self, seed: int) -> SupervisedStream:
-        return SupervisedStream(seed)
-
-    @all_or_nothing
-    def fit(self, X: Data, y: Data, sample_weight: Data = None, groups: Data = None) -> Self:
-        """Grow the tree, fine-tuning each level as a whole.
-
-        Parameters
-        ----------
-        X : array-like of shape (n_rows, n_features)
-        y : array-like of shape (n_rows,)
-        sample_weight : array-like of shape (n_rows,), optional
-        groups : array-like of shape (n_rows,), optional
-            Rows of one group are held out together.
-
-        Returns
-        -------
-        self
-        """
-        X, y, weights, levels = self._begin_fit(X, y, sample_weight)
-        seed, layout = draw_seed(self.random_state), self._layout()
-        splits = held_out_splits(self.cv, X, y, groups, weights, np.random.default_rng(seed))
-        weights, X, y = self._weighted(weights, X, y)
-        relative = weights / weights.mean()
-        spaces = Spaces(self.divergence, X, y if self.scale else None, relative, layout, seed)
-        solver = TreeSolver(spaces, y, self._schedule(), self.n_jobs, levels)
-        solver.grow_classifier(self.fine_tune, splits[0] if splits and self.fine_tune else None)
-        self._summary_ = summarise(X, y, relative, solver.leaves())
-        return self._store(solver.levels, solver.logs, weights, layout.beam_width)
-
 
 class TreeODAClusterer(PrototypeClusterer, _Tree):
     """A tree-structured vector quantiser: many clusters, found and searched quickly.
@@ -276,7 +251,8 @@ class TreeODAClusterer(PrototypeClusterer, _Tree):
         The columns that each level sees: an int (the first k), a float (that share of them), a
         slice, or a regular expression to search column names for. None shows all to every level.
     beam_width : int or "auto", default="auto"
-        How many cells of each level a row descends into. 1 is the paper's single path.
+        How many cells of each level a row descends into. 1 is the paper's single path. It may
+        be changed after `fit`.
     divergence : {"squared_euclidean", "kl", "itakura_saito"} or Divergence
         How a row is compared with a prototype.
     cooling : float, default=0.8
@@ -287,7 +263,7 @@ class TreeODAClusterer(PrototypeClusterer, _Tree):
         In `partial_fit`, the number of rows after which a row counts half. None never forgets.
     warm_start : bool, default=False
         Have `fit` spend a larger budget on the worst cells of the present tree. With no
-        more to spend, it starts afresh.
+        more to spend, or on rows that have moved, it starts afresh.
     n_jobs : int, optional
         Threads for growing sibling nodes and for predicting. The model does not depend on it.
     random_state : int or RandomState, optional
@@ -319,6 +295,8 @@ class TreeODAClusterer(PrototypeClusterer, _Tree):
     """
 
     _constraints: ClassVar[dict[str, Constraint]] = {"n_clusters": AUTO | integer(1) | _BUDGETS}
+    _size_name = "n_clusters"
+    _solver = fit_cluster_tree
 
     def __init__(
         self,
@@ -348,26 +326,3 @@ class TreeODAClusterer(PrototypeClusterer, _Tree):
         self.n_jobs = n_jobs
         self.random_state = random_state
         self.verbose = verbose
-
-    def _layout(self) -> Layout:
-        return self._tree_layout("n_clusters")
-
-    def _new_stream(self, seed: int) -> ClusterStream:
-        if (
-            isinstance(self.n_clusters, str)
-            and self.resolutions is not None
-            and not self.__sklearn_is_fitted__()
-        ):
-            raise ValueError(
-                "With resolutions, partial_fit needs n_clusters to be a number or a list."
-            )
-        return super()._new_stream(seed)
-
-    def _grow(
-        self, X: Array, weights: Array, spaces: Spaces, levels: list[Codebook], seed: int
-    ) -> tuple[list[Codebook], list[Log]]:
-        solver = TreeSolver(
-            spaces, np.zeros(len(X), np.int32), self._schedule(), self.n_jobs, levels
-        )
-        solver.grow_quantiser()
-        return solver.levels, solver.logs

@@ -1,4 +1,4 @@
-"""Wild cells, drifting ranges, and parameters that change between calls."""
+"""Outliers, drifting ranges, and parameters that change between calls."""
 
 import numpy as np
 import pytest
@@ -6,23 +6,23 @@ from sklearn.cluster import KMeans
 from sklearn.datasets import make_blobs, make_classification, make_friedman1, make_moons
 
 from skgreedy import ODAClassifier, ODAClusterer, ODARegressor, TreeODAClassifier, TreeODAClusterer
-from skgreedy.annealing._online_supervised import SupervisedStream
+from skgreedy.annealing._solvers.online_classes import ClassifierStream
 
 CLASSIFIERS = pytest.mark.parametrize("make", [ODAClassifier, TreeODAClassifier])
 
 
-@pytest.mark.parametrize("wild", [1e4, 1e9])
-def test_one_wild_cell_does_not_spoil_a_regression(wild):
+@pytest.mark.parametrize("outlier", [1e4, 1e9])
+def test_one_outlier_does_not_spoil_a_regression(outlier):
     X, y = make_friedman1(2000, 6, noise=0.5, random_state=0)
-    X[7, 3] = wild
+    X[7, 3] = outlier
     assert ODARegressor(random_state=0).fit(X[:1500], y[:1500]).score(X[1500:], y[1500:]) > 0.95
 
 
 @CLASSIFIERS
-@pytest.mark.parametrize("wild", [1e4, 1e9])
-def test_one_wild_cell_does_not_spoil_a_classifier(make, wild):
+@pytest.mark.parametrize("outlier", [1e4, 1e9])
+def test_one_outlier_does_not_spoil_a_classifier(make, outlier):
     X, y = make_moons(2000, noise=0.15, random_state=0)
-    X[7, 1] = wild
+    X[7, 1] = outlier
     assert make(random_state=0).fit(X[:1500], y[:1500]).score(X[1500:], y[1500:]) > 0.97
 
 
@@ -81,7 +81,7 @@ def test_the_first_weight_of_a_stream_sets_no_scale(make):
 def test_an_interrupted_stream_predicts_as_before_and_learns_on(monkeypatch):
     X, y = make_moons(6000, noise=0.15, random_state=0)
     model = ODAClassifier(random_state=0).partial_fit(X[:1000], y[:1000])
-    before, split = model.predict_proba(X), SupervisedStream._split
+    before, split = model.predict_proba(X), ClassifierStream._split
 
     def interrupt(stream, *arguments):
         split(stream, *arguments)
@@ -89,7 +89,7 @@ def test_an_interrupted_stream_predicts_as_before_and_learns_on(monkeypatch):
             raise KeyboardInterrupt
 
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr(SupervisedStream, "_split", interrupt)
+        patch.setattr(ClassifierStream, "_split", interrupt)
         model.partial_fit(X[1000:5000], y[1000:5000])
     np.testing.assert_array_equal(model.predict_proba(X), before)
     assert model.partial_fit(X[1000:5000], y[1000:5000]).score(X[5000:], y[5000:]) > 0.97

@@ -8,12 +8,14 @@ from scipy.special import logsumexp
 from scipy.stats import gamma, multivariate_normal, norm
 
 from skgreedy import ODAClassifier, ODAClusterer
-from skgreedy.annealing._batch import Annealer, Schedule
-from skgreedy.annealing._codebook import Codebook, Rows
-from skgreedy.annealing._merging import merge_path
-from skgreedy.annealing._online import MEMORY, absorb
-from skgreedy.annealing._space import fit_space
-from skgreedy.annealing._tuning import Tuner, with_metric
+from skgreedy.annealing._model.codebook import Codebook, Embedded
+from skgreedy.annealing._model.space import fit_space
+from skgreedy.annealing._solvers.annealer import Annealer, Schedule
+from skgreedy.annealing._solvers.merging import merge_path
+from skgreedy.annealing._solvers.online import MEMORY, absorb
+from skgreedy.annealing._solvers.optimizer import Optimizer, with_metric
+from skgreedy.annealing._tasks.classification import Classification
+from skgreedy.annealing._tasks.regression import Regression
 
 DEFINITIONS = {
     "squared_euclidean": lambda x, mu: ((x - mu) ** 2).sum(axis=-1),
@@ -153,7 +155,7 @@ def test_tuning_follows_the_numerical_gradient(divergence, regress, monkeypatch)
     X = rng.gamma(4, size=(40, 3))
     space = replace(fit_space(divergence, X, np.ones(40)), precision="float64")
     codebook = with_metric(
-        Codebook.of(space, space.locate(X[:4]), np.ones(4), 2.0, np.arange(4) % 2), True
+        Codebook.of(space, space.locate(X[:4]), np.ones(4), 2.0, np.arange(4) % 2)
     )
     targets = rng.integers(2, size=40)
     if regress:
@@ -161,7 +163,7 @@ def test_tuning_follows_the_numerical_gradient(divergence, regress, monkeypatch)
             replace(codebook, models=rng.normal(size=(4, 2, 4))),
             rng.normal(size=(40, 2)),
         )
-    rows = Rows(space.embed(X), targets, np.ones(40))
+    rows = Embedded(space.embed(X), targets, np.ones(40))
 
     def gain(model):
         values = model.score(rows.Z).values
@@ -173,9 +175,10 @@ def test_tuning_follows_the_numerical_gradient(divergence, regress, monkeypatch)
             )
         return np.log((shares * (model.labels[:, None] == targets)).sum(axis=0)).sum()
 
-    monkeypatch.setattr(Tuner, "_move", lambda self, codebook, slopes, pace: slopes)
-    slopes = Tuner(1.0).step(codebook, rows, 1.0, rng)[0]
-    # Adam is blind to these positive factors, so the tuner leaves them out.
+    monkeypatch.setattr(Optimizer, "_move", lambda self, task, codebook, slopes, rate: slopes)
+    task = Regression() if regress else Classification()
+    slopes = Optimizer(1.0).step(task, codebook, rows, 1.0, rng)[0]
+    # Adam is blind to these positive factors, so the optimizer leaves them out.
     slopes["points"] = (
         slopes["points"] * space.stiffness(codebook.points) * 2 / codebook.temperature
     )

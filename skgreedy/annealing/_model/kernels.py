@@ -94,7 +94,7 @@ def contrast(scores: Array, own: Array, weights: Array) -> Array:
     n_candidates, n_rows = scores.shape
     top_own, top_other = np.empty(n_rows, scores.dtype), np.empty(n_rows, scores.dtype)
     sum_own, sum_other = np.empty(n_rows, scores.dtype), np.empty(n_rows, scores.dtype)
-    doubts = np.empty(n_rows, scores.dtype)
+    misses = np.empty(n_rows, scores.dtype)
     absent, zero = np.float32(ABSENT), np.float32(0)
     for row in range(n_rows):
         top_own[row], top_other[row], sum_own[row], sum_other[row] = absent, absent, zero, zero
@@ -116,9 +116,9 @@ def contrast(scores: Array, own: Array, weights: Array) -> Array:
         top = max(top_own[row], top_other[row])
         right = sum_own[row] * _exp(top_own[row] - top)
         wrong = sum_other[row] * _exp(top_other[row] - top)
-        doubts[row] = wrong / (right + wrong)
+        misses[row] = wrong / (right + wrong)
         found = top_own[row] > absent / 2
-        pull = weights[row] * doubts[row] if found and doubts[row] > 1e-9 else zero
+        pull = weights[row] * misses[row] if found and misses[row] > 1e-9 else zero
         sum_own[row] = pull / max(sum_own[row], 1)
         sum_other[row] = -pull / max(sum_other[row], 1)
     for k in range(n_candidates):
@@ -126,7 +126,7 @@ def contrast(scores: Array, own: Array, weights: Array) -> Array:
         for row in range(n_rows):
             first, second = sum_own[row], sum_other[row]
             line[row] *= first if mine[row] else second
-    return doubts
+    return misses
 
 
 @kernel
@@ -227,8 +227,10 @@ def score_children(
             end += 1
         z0, z1 = Z[order[begin] % n_rows], Z[order[min(begin + 1, end)] % n_rows]
         z2, z3 = Z[order[min(begin + 2, end)] % n_rows], Z[order[end] % n_rows]
-        first, last = starts[parent], starts[parent + 1] - 1
-        for k in range(first, last + 1 if parent >= 0 else 0, 4):
+        first, last = 0, -1
+        if 0 <= parent < len(starts) - 1:
+            first, last = starts[parent], starts[parent + 1] - 1
+        for k in range(first, last + 1, 4):
             line0, line1 = lines[k], lines[min(k + 1, last)]
             line2, line3 = lines[min(k + 2, last)], lines[min(k + 3, last)]
             sums0 = sums1 = sums2 = sums3 = (zero, zero, zero, zero)
@@ -259,7 +261,8 @@ def take_best(scores: Array, index: Array, kinds: Array, penalty: float, out: Ar
             k = winners[row]
             scores[k, row] = ABSENT
             prototype = index[k, row] if index.size else k
-            out[rank, row] = prototype if top[row] > ABSENT / 2 else -1
+            # The first place is always filled, even if the scores are NaN.
+            out[rank, row] = prototype if top[row] > ABSENT / 2 or rank == 0 else -1
             picked[row] = kinds[k, row] if kinds.size else 0
         for k in range(len(kinds)):
             line, kind = scores[k], kinds[k]

@@ -7,7 +7,7 @@ A row becomes z = (x - centre) / unit, followed by a 1. For any Bregman divergen
 so one matrix product compares rows with prototypes. Near the centre, d is |z - z'|^2.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -15,11 +15,15 @@ import numpy as np
 from skgreedy._core.parallel import row_blocks
 from skgreedy._core.saving import record
 from skgreedy._core.typing import Array
-from skgreedy.annealing._divergences import Divergence, resolve
-from skgreedy.annealing._kernels import embed_rows, squared_gaps
+from skgreedy.annealing._model.divergences import Divergence, resolve
+from skgreedy.annealing._model.kernels import embed_rows, squared_gaps
 
 # Coordinates are clipped here, so that their squares fit in the working precision.
 _LIMITS = {4: 1e12, 8: 1e100}
+
+
+def by_width(width: int, narrow: float, wide: float) -> float:
+    return wide if width > 128 else narrow
 
 
 @record
@@ -34,8 +38,8 @@ class Space:
     # A divergence of 1 here, in the user's own units. It has no meaning once columns are rescaled.
     size: float
     precision: str
-    # The lowest and highest value of each column. Wilder ones are read as these.
-    fences: Array | None = None
+    # The lowest and highest value of each column. Outliers are read as these.
+    bounds: Array | None = None
 
     @property
     def euclidean(self) -> bool:
@@ -44,12 +48,15 @@ class Space:
     @cached_property
     def _frames(self) -> dict[int, Array]:
         """For each precision: the centre, 1 / unit, and the lowest and highest z."""
-        fences = np.array([[-np.inf], [np.inf]]) if self.fences is None else self.fences
-        ends = (fences - self.centre) / self.unit
+        bounds = np.array([[-np.inf], [np.inf]]) if self.bounds is None else self.bounds
+        ends = (bounds - self.centre) / self.unit
         return {
             size: np.vstack([self.centre, 1 / self.unit, ends.clip(-limit, limit)])
             for size, limit in _LIMITS.items()
         }
+
+    def at_least(self, precision: str) -> "Space":
+        return replace(self, precision=max(self.precision, precision))
 
     def embed(self, X: Array, at_least: type | np.dtype = np.float32) -> Array:
         """Return the rows of X as (z, 1)."""

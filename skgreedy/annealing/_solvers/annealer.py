@@ -9,14 +9,20 @@ import numpy as np
 from skgreedy._core.parallel import row_blocks
 from skgreedy._core.progress import progress
 from skgreedy._core.typing import Array
-from skgreedy.annealing._codebook import Codebook
-from skgreedy.annealing._kernels import associate, push_axes
-from skgreedy.annealing._space import Space
+from skgreedy.annealing._model.codebook import Codebook, Embedded
+from skgreedy.annealing._model.kernels import associate, push_axes
+from skgreedy.annealing._model.space import Space
+from skgreedy.annealing._tasks.base import SupervisedTask
 
-_STEPS_PER_TEMPERATURE = 2
-_MOST_POWER_STEPS = 30
-# Two prototypes whose divergence is below this share of the temperature are one.
-_MERGE_GAP = 0.02
+_STEPS_PER_TEMPERATURE = 2  # Splits start near their fixed point, so they settle quickly.
+_MAX_POWER_STEPS, _POWER_TOLERANCE = 30, 5e-4  # For the first critical temperature.
+_MERGE_GAP = 0.02  # Two prototypes whose divergence is below this share of the temperature are one.
+_SPLIT_REACH = 0.8  # In standard deviations: where the means of a Gaussian's halves lie.
+_ROUNDING = 30  # In machine epsilons. Below this, rounding would decide the association.
+_MIN_NEED = 0.5  # Of the mean need. Easier cells wait, so that the budget goes to the hard ones.
+_MIN_GROUP_SHARE = 0.25  # Of an equal share of a sample, so that rare classes are annealed too.
+# The rows that place the prototypes: so many for each, or more while they are cheap.
+_ROWS_A_PROTOTYPE, _CHEAP_NUMBERS, _MIN_ROWS = 30, 400_000, 2000
 
 
 @dataclass(frozen=True)
@@ -82,10 +88,10 @@ class Annealer:
         self.masses = np.ones(len(self.points))
         self.axes = self._noise(self.points)
         self.temperature = temperature
-        before = 0.0
-        for number in range(_MOST_POWER_STEPS):
+        before, tolerance = 0.0, max(1 / len(self.Z), _POWER_TOLERANCE)
+        for number in range(_MAX_POWER_STEPS):
             self.step()
-            if number > 2 and self.critical.max() <= before * (1 + max(1 / len(self.Z), 5e-4)):
+            if number > 2 and self.critical.max() <= before * (1 + tolerance):
                 break
             before = self.critical.max()
         return max(float(self.critical.max()), 1e-12)
@@ -138,26 +144,26 @@ class Annealer:
         """Drop prototypes that win no row, and fold each pair that stayed together into one."""
         gaps = self.space.pairwise(self.points)
         kept = self.cell_weights > 0
-        heir = np.arange(len(kept))
+        target = np.arange(len(kept))
         later, earlier = np.nonzero(gaps < _MERGE_GAP * self.temperature)
         pairs = (later > earlier) & (self.groups[later] == self.groups[earlier])
         for one, other in zip(later[pairs], earlier[pairs], strict=True):
             if kept[one] and kept[other]:
                 kept[one] = False
-                heir[heir == one] = other
+                target[target == one] = other
                 self.masses[other] += self.masses[one]
                 self.cell_weights[other] += self.cell_weights[one]
         if not kept.all():
-            self.winners = (np.cumsum(kept, dtype=np.int32) - 1)[heir][self.winners]
+            self.winners = (np.cumsum(kept, dtype=np.int32) - 1)[target][self.winners]
             self._take(np.flatnonzero(kept))
 
     def _split(self, cells: Array) -> None:
-        """Part each cell along its axis, to where the means of a Gaussian's halves lie."""
+        """Part each cell along its axis."""
         copies = np.ones(len(self.points), int)
         copies[cells] = 2
         firsts = (np.cumsum(copies) - 2)[cells]
         # An axis is as long as its cell's variance, which is half the critical temperature.
-        reach = 0.8 / np.sqrt(self.critical[cells] / 2)
+        reach = _SPLIT_REACH / np.sqrt(self.critical[cells] / 2)
         steps = (self.axes[cells] * reach[:, None]).astype(self.points.dtype)
         self._take(np.repeat(np.arange(len(copies)), copies))
         for halves, sign in ((firsts, 1), (firsts + 1, -1)):
@@ -202,15 +208,14 @@ class Annealer:
         """Lower the temperature and split the cells that are then unstable, or say why not."""
         if len(self.points) >= budget:
             return "max_prototypes"
-        # Below this, rounding in the products would decide the association.
-        noise = 30 * np.finfo(self.Z.dtype).eps * self.space.from_centre(self.points)
+        noise = _ROUNDING * np.finfo(self.Z.dtype).eps * self.space.from_centre(self.points)
         wanted = self.critical > noise + 1e-30
         if needs is None:
             needs = self.critical * self.cell_weights
         elif not needs.any():
             return "no_error"
         elif (wanted := wanted & (needs > 0)).any():
-            wanted &= needs >= 0.5 * needs[wanted].mean()
+            wanted &= needs >= _MIN_NEED * needs[wanted].mean()
         if not wanted.any():
             return "no_gain"
         # Nothing would happen at the temperatures above the next critical one.
@@ -235,10 +240,47 @@ def sample_by_group(
         chosen = np.argsort(groups, kind="stable")
         return chosen, weights[chosen]
     counts, totals = np.bincount(groups), np.bincount(groups, weights)
-    quota = size * np.maximum(counts / len(groups), 0.25 / np.count_nonzero(counts))
+    quota = size * np.maximum(counts / len(groups), _MIN_GROUP_SHARE / np.count_nonzero(counts))
     odds = np.minimum(1, weights * (quota / np.maximum(totals, 1e-300))[groups])
     chosen = np.flatnonzero(rng.random(len(groups)) < odds)
     if len(missed := np.setdiff1d(np.flatnonzero(counts), groups[chosen])):
         chosen = np.append(chosen, [np.argmax(groups == group) for group in missed])
     chosen = chosen[np.argsort(groups[chosen], kind="stable")]
     return chosen, weights[chosen] / odds[chosen]
+
+
+def draw_for_annealing(
+    task: SupervisedTask, rows: Embedded, among: Array, budget: int, rng: np.random.Generator
+) -> Embedded:
+    """Return enough of these rows to place `budget` prototypes, sorted by label."""
+    size = max(_ROWS_A_PROTOTYPE * budget, _CHEAP_NUMBERS // rows.Z.shape[1], _MIN_ROWS)
+    labels = task.labels(rows.targets[among])
+    chosen, weights = sample_by_group(labels, rows.weights[among], size, rng)
+    return Embedded(rows.Z[among[chosen]], rows.targets[among[chosen]], weights)
+
+
+def anneal_for_task(
+    task: SupervisedTask,
+    space: Space,
+    rows: Embedded,
+    budget: int,
+    schedule: Schedule,
+    rng: np.random.Generator,
+    start: Codebook | None = None,
+    base_need: float = 0.0,
+) -> tuple[Codebook, Log]:
+    """Anneal rows that are sorted by label, splitting the cells where the task's error is.
+
+    Every row adds `base_need` to its cell's need for a split, even if it has no error.
+    """
+    begin = None if start is None else (start.points, start.labels)
+    annealer = Annealer(space, rows.Z, rows.weights, task.labels(rows.targets), rng, begin)
+    measure, complete = task.criterion(rows, rng)
+
+    def errors() -> tuple[float, Array]:
+        error, needs = measure(annealer.codebook(), annealer.winners, annealer.weights)
+        return error, needs + base_need * annealer.cell_weights
+
+    log = annealer.anneal(budget, schedule, errors)
+    log.stages = [complete(stage) for stage in log.stages]
+    return complete(annealer.codebook()), log

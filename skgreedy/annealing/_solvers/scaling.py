@@ -1,34 +1,70 @@
 """Choose how much each column counts, before annealing."""
 
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 
 import numpy as np
 
+from skgreedy._core.moments import Moments
 from skgreedy._core.outliers import outlier_bounds
 from skgreedy._core.parallel import row_blocks
+from skgreedy._core.samples import Samples
 from skgreedy._core.typing import Array
-from skgreedy.annealing._codebook import Scores
-from skgreedy.annealing._divergences import Divergence
-from skgreedy.annealing._layout import Layout
-from skgreedy.annealing._space import Space, fit_space
+from skgreedy.annealing._model.codebook import Scores
+from skgreedy.annealing._model.divergences import Divergence
+from skgreedy.annealing._model.space import Space, by_width, fit_space
+from skgreedy.annealing._solvers.settings import Settings
+from skgreedy.annealing._tasks.base import SupervisedTask
 
-# With more columns than this, X is more likely one kind of measurement than a table of many.
-WIDE = 128
-_BINS = 8
-_NEIGHBOURS = 5
+_SAMPLE_ROWS = 3000  # Those on which scalings compete; half as many if they are wide.
+_CENTRING_ROWS = 1000  # Enough for a centre and a typical distance.
+_BINS = 8  # Coarse enough that each bin's mean target is reliable.
+_MIN_RELEVANCE = 0.003  # No column is silenced: it may matter together with others.
+_NEIGHBOURS = 5  # Their vote judges a scaling as a prototype model would, but at once.
+_MIN_QUERIES = 10  # With fewer, the votes are noise.
+
+
+def _sample(X: Array, width: int, n_rows: int, rng: np.random.Generator) -> Array:
+    return rng.choice(len(X), min(len(X), int(by_width(width, n_rows, n_rows // 2))), False)
+
+
+def plain_space(
+    samples: Samples, columns: Array | None, divergence: str | Divergence, rng: np.random.Generator
+) -> Space:
+    """Return coordinates that keep the proportions of these columns, or of all."""
+    X, _, weights = samples
+    width = X.shape[1] if columns is None else len(columns)
+    some = _sample(X, width, _SAMPLE_ROWS, rng)[:_CENTRING_ROWS]
+    return fit_space(divergence, X[some], weights[some], columns)
+
+
+def supervised_space(
+    samples: Samples,
+    columns: Array | None,
+    settings: Settings[SupervisedTask],
+    rng: np.random.Generator,
+    n_rows: int = _SAMPLE_ROWS,
+) -> Space:
+    """Return coordinates for these columns, rescaled to predict y if the settings allow it."""
+    (X, y, weights), task = samples, settings.task
+    sample = _sample(X, X.shape[1] if columns is None else len(columns), n_rows, rng)
+    some = sample[:_CENTRING_ROWS]
+    space = fit_space(settings.divergence, X[some], weights[some], columns)
+    if not settings.rescale:
+        return space
+    space = replace(space, bounds=outlier_bounds(X[sample][:, space.columns], task.outlier_reach))
+    tolerance = task.unit_tolerance(len(space.columns))
+    return _rescale(space, X, weights, sample, task.as_vectors(y[sample]), tolerance)
 
 
 def _spreads(space: Space, X: Array, weights: Array) -> tuple[Array, Array]:
     """Return each column's standard deviation and range, in the units of z."""
-    low, high = np.full_like(space.unit, np.inf), np.full_like(space.unit, -np.inf)
-    first, second = np.zeros_like(space.unit), np.zeros_like(space.unit)
-    for rows in row_blocks(len(X), 8 * len(space.unit), min_rows=64):
-        z = space.embed(X[rows], np.float64)[:, :-1]
-        low, high = np.minimum(low, z.min(axis=0)), np.maximum(high, z.max(axis=0))
-        first += weights[rows] @ z
-        second += weights[rows] @ (z * z)
-    variances = second / weights.sum() - (first / weights.sum()) ** 2
-    return np.sqrt(np.maximum(variances, 0)), high - low
+    width = len(space.unit) + 1
+    low, high, moments = np.full(width, np.inf), np.full(width, -np.inf), Moments.of_nothing(width)
+    for rows in row_blocks(len(X), 8 * width, min_rows=64):
+        Z = space.embed(X[rows], np.float64)
+        low, high = np.minimum(low, Z.min(axis=0)), np.maximum(high, Z.max(axis=0))
+        moments += Moments.of(Z, weights[rows])
+    return moments.std[:-1], (high - low)[:-1]
 
 
 def _relevance(z: Array, ranked: Array, targets: Array) -> Array:
@@ -45,8 +81,9 @@ def _relevance(z: Array, ranked: Array, targets: Array) -> Array:
         explained += ((centred.T @ inside) ** 2).sum(axis=0) / np.maximum(counts, 1)
         explained -= chance * (counts > 0)
     explained = np.maximum(explained + chance, 0)
-    # No column is silenced: it may matter together with others.
-    return (explained + chance) / (explained.max() + chance) + 0.003 if chance else 1 + explained
+    if not chance:
+        return 1 + explained
+    return (explained + chance) / (explained.max() + chance) + _MIN_RELEVANCE
 
 
 def _neighbour_losses(z: Array, targets: Array, n_queries: int) -> Array:
@@ -61,37 +98,14 @@ def _neighbour_losses(z: Array, targets: Array, n_queries: int) -> Array:
     return ((guesses - targets[:n_queries]) ** 2).sum(axis=1)
 
 
-def choose_space(
-    divergence: str | Divergence,
-    X: Array,
-    targets: Array | None,
-    weights: Array,
-    columns: Array | None,
-    rng: np.random.Generator,
-    n_sample: int = 3000,
-) -> Space:
-    """Return coordinates for these columns: rescaled to predict `targets`, if there are any."""
-    width = X.shape[1] if columns is None else len(columns)
-    sample = rng.choice(len(X), min(len(X), n_sample if width <= WIDE else n_sample // 2), False)
-    space = fit_space(divergence, X[sample[:1000]], weights[sample[:1000]], columns)
-    if targets is None:
-        return space
-    # Local linear models suffer from a far row much sooner than prototypes do.
-    reach = 3 if targets.ndim == 2 else 1000
-    space = replace(space, fences=outlier_bounds(X[sample][:, space.columns], reach))
-    if targets.ndim == 2:
-        return _rescale(space, X, weights, sample, targets[sample], keep_units=width > WIDE)
-    one_hot = targets[sample, None] == np.unique(targets[sample])
-    return _rescale(space, X, weights, sample, one_hot.astype(np.float32), keep_units=True)
-
-
 def _rescale(
-    space: Space, X: Array, weights: Array, sample: Array, targets: Array, keep_units: bool
+    space: Space, X: Array, weights: Array, sample: Array, targets: Array, tolerance: float
 ) -> Space:
     """Return `space` under the column scales with which neighbours predict `targets` best.
 
     `sample` lists rows of X in random order, and `targets` has a vector for each. All candidates
-    are blind to units but one, which leaves X as it is and runs only if `keep_units`.
+    are blind to units but one, which leaves X as it is and runs if the ranges are within
+    `tolerance` of each other.
     """
     z = space.embed(X[sample], np.float64)[:, :-1]
     n_queries = len(z) // 3
@@ -109,16 +123,16 @@ def _rescale(
         deviations / relevance**0.25,
         deviations / relevance**0.5,
         ranges / relevance**0.125,
-        # For columns with a few wild values.
+        # For columns with a few outliers.
         bulk / relevance**0.25,
     ]
     candidates = [np.where(varying, units, units.max()) for units in candidates]
     as_given = np.ones_like(ranges)
-    # Units that differ this much are an accident, and must not sway the result.
-    if keep_units and np.median(ranges[varying]) > ranges.max() / (30 if len(ranges) > WIDE else 3):
-        candidates.insert(0 if len(ranges) > WIDE else len(candidates), as_given)
+    # Units that differ more are an accident, and must not sway the result.
+    if np.median(ranges[varying]) > ranges.max() / tolerance:
+        candidates.insert(0 if len(ranges) > 128 else len(candidates), as_given)
     chosen = candidates[0]
-    if n_queries >= 10:
+    if n_queries >= _MIN_QUERIES:
         losses = np.array([_neighbour_losses(z / u, targets, n_queries) for u in candidates])
         changes = losses - losses[0]
         # The first candidate stands unless another is better by a standard error.
@@ -129,25 +143,3 @@ def _rescale(
     lengths = np.linalg.norm(z / chosen, axis=1)
     typical = np.median(lengths[lengths > 0]) if lengths.any() else 1.0
     return replace(space, unit=space.unit * chosen * typical, size=1.0)
-
-
-@dataclass
-class Spaces:
-    """Coordinates for each level of a tree. Levels that see the same columns share them."""
-
-    divergence: str | Divergence
-    X: Array
-    targets: Array | None
-    weights: Array
-    layout: Layout
-    seed: int
-    precision: str = "float32"
-    _made: dict[bytes, Space] = field(default_factory=dict)
-
-    def at(self, depth: int) -> Space:
-        columns = self.layout.columns_at(depth)
-        if (key := b"" if columns is None else columns.tobytes()) not in self._made:
-            rng = np.random.default_rng(self.seed)
-            space = choose_space(self.divergence, self.X, self.targets, self.weights, columns, rng)
-            self._made[key] = replace(space, precision=max(space.precision, self.precision))
-        return self._made[key]

@@ -1,80 +1,28 @@
-"""The shape of a tree: how many levels, with which columns and how many prototypes."""
+"""The shape of a tree: how many levels, and how many prototypes on each."""
 
-import re
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import lru_cache
-from numbers import Integral, Real
+from functools import cached_property, lru_cache
 from typing import Any
 
 import numpy as np
 
 from skgreedy._core.typing import Array
 
-# Children a node, where the budget leaves the depth open.
-BRANCHING = 24
-# The length of stream for which the upper levels of a tree are sized.
-_TYPICAL_STREAM = 30_000
+BRANCHING = 24  # Children a node, where the budget leaves the depth open.
+_LEAVES_A_CELL = 10  # With no more in a deep tree, a beam can be both wide and cheap.
+MAX_DEPTH = 64  # Only a tree that gains next to nothing a level gets this far.
+_TYPICAL_STREAM, _TYPICAL_CLASSES = 30_000, 10  # What sizes a tree before its rows are known.
+# For "auto": a prototype needs rows to learn from, and the time to fit grows with their number.
+_ROWS_A_PROTOTYPE, _SMALL_BUDGET, _BUDGET_A_ROOT_ROW, _MAX_AUTO_BUDGET = 10, 32, 6, 2000
+# Wide prototypes cost more, so their numbers are bounded, down to a floor. A beam saves on that.
+_MAX_NUMBERS, _WIDE_BUDGET, _WIDE_BUDGET_A_CLASS, _TREE_SAVING = 400_000, 200, 10, 4
+# The "auto" beam meets about so many numbers, within bounds on the leaves met and on its width.
+_BEAM_NUMBERS, _BEAM_LEAVES, _BEAM_WIDTHS, _CLUSTER_BEAM = 120_000, (100, 300), (4, 12), 3
+# What scoring a leaf costs beyond its columns: in a matrix product, and when picked out by a beam.
+_PRODUCT_OVERHEAD, _BEAM_OVERHEAD = 40, 120
 _EVERY_CELL = 1 << 30
 _LISTS = (list, tuple, np.ndarray)
-
-
-def auto_budget(n_rows: float, width: int, n_classes: int) -> int:
-    """Return the most prototypes for "auto": a tenth of the rows, less for long or wide data."""
-    by_rows = min(max(n_rows / 10, min(n_rows / 2, 32)), 6 * np.sqrt(n_rows))
-    return int(
-        max(n_classes, min(by_rows, 2000, max(400_000 / max(width, 1), 10 * n_classes, 200)))
-    )
-
-
-def _columns(resolution: Any, n_columns: int, names: Array | None) -> Array:
-    everything = np.arange(n_columns)
-    if isinstance(resolution, str):
-        if names is None:
-            raise ValueError(
-                f"resolutions has the pattern {resolution!r}, but X has no column names. Pass a "
-                "DataFrame, as from set_output(transform='pandas'), or use counts or slices."
-            )
-        try:
-            pattern = re.compile(resolution)
-        except re.error as error:
-            raise ValueError(f"resolutions has a bad pattern, {resolution!r}: {error}.") from error
-        return everything[[pattern.search(name) is not None for name in names]]
-    if isinstance(resolution, slice):
-        ends = [end for end in (resolution.start, resolution.stop) if end is not None]
-        fits = all(abs(end) <= n_columns for end in ends)
-        return np.sort(everything[resolution]) if fits else everything[:0]
-    if isinstance(resolution, Integral) and not isinstance(resolution, bool):
-        return everything[: int(resolution) if 0 < int(resolution) <= n_columns else 0]
-    if isinstance(resolution, Real) and 0 < float(resolution) <= 1:
-        return everything[: max(1, round(float(resolution) * n_columns))]
-    raise ValueError(
-        f"resolutions has the entry {resolution!r}; each must be a count of columns, a share of "
-        "them in (0, 1], a slice or a regular expression."
-    )
-
-
-def level_columns(resolutions: Sequence[Any], n_columns: int, names: Array | None) -> list[Array]:
-    """Return the columns of X that each level sees."""
-    columns = [_columns(resolution, n_columns, names) for resolution in resolutions]
-    for resolution, found in zip(resolutions, columns, strict=True):
-        if not len(found):
-            raise ValueError(
-                f"The entry {resolution!r} of resolutions does not fit X, which has {n_columns} "
-                "columns. Each entry must pick at least one column, and none past the last."
-            )
-    return columns
-
-
-def fixed_depth(max_depth: int | str, **per_level: Any) -> int | None:
-    """Return the depth that the lists among `per_level` agree on, or None if there are none."""
-    depths = {name: len(value) for name, value in per_level.items() if isinstance(value, _LISTS)}
-    if depths and not isinstance(max_depth, str):
-        depths["max_depth"] = max_depth
-    if len(set(depths.values())) > 1:
-        found = ", ".join(f"{name} gives {depth}" for name, depth in depths.items())
-        raise ValueError(f"The depths of the tree disagree: {found}. Make them equal.")
-    return next(iter(depths.values()), None)
 
 
 def natural_depth(n_leaves: float, least: int) -> int:
@@ -89,9 +37,8 @@ def level_sizes(n_leaves: int, depth: int, least: int) -> list[int]:
     """Return sizes that grow by one factor, from `least` or more to `n_leaves`."""
     root = min(n_leaves, max(least, n_leaves ** (1 / depth)))
     sizes = [round(size) for size in np.geomspace(n_leaves, root, depth)[::-1]]
-    if depth > 2 and n_leaves > 10 * sizes[-2]:
-        # With ten leaves a cell at most, a beam can be both wide and cheap.
-        return [*level_sizes(n_leaves // 10, depth - 1, least), n_leaves]
+    if depth > 2 and n_leaves > _LEAVES_A_CELL * sizes[-2]:
+        return [*level_sizes(n_leaves // _LEAVES_A_CELL, depth - 1, least), n_leaves]
     return sizes
 
 
@@ -127,7 +74,7 @@ def apportion(total: int, needs: Array, floors: Array, ceilings: Array) -> Array
 
 
 @dataclass(frozen=True)
-class Layout:
+class TreeShape:
     """The size parameters of an estimator, resolved. A flat model is a tree of depth 1."""
 
     # "auto", a total, one budget a level, or None for no bound.
@@ -135,15 +82,24 @@ class Layout:
     width: int
     depth: int | None = 1
     # The most levels, when `depth` is open.
-    max_depth: int = 64
+    max_depth: int = MAX_DEPTH
     columns: list[Array] | None = None
-    beam_width: int = 1
+    # The user's choice, or None for `auto_beam_width`.
+    chosen_beam_width: int | None = 1
     # Whether the budget counts leaves alone, as for clusters.
     counts_leaves: bool = False
 
     @property
     def by_level(self) -> bool:
         return isinstance(self.budget, _LISTS)
+
+    @property
+    def is_auto(self) -> bool:
+        return isinstance(self.budget, str)
+
+    @property
+    def beam_width(self) -> int:
+        return self.chosen_beam_width or self.auto_beam_width
 
     def columns_at(self, depth: int) -> Array | None:
         return None if self.columns is None else self.columns[depth]
@@ -157,37 +113,47 @@ class Layout:
             if not np.array_equal(level.space.columns, columns):
                 raise ValueError(f"resolutions has changed at level {depth}. Fit the tree afresh.")
 
+    def _auto_budget(self, n_rows: float, n_classes: int) -> int:
+        """Return the most prototypes for "auto": a tenth of the rows, less if long or wide."""
+        by_rows = max(n_rows / _ROWS_A_PROTOTYPE, min(n_rows / 2, _SMALL_BUDGET))
+        by_rows = min(by_rows, _BUDGET_A_ROOT_ROW * np.sqrt(n_rows), _MAX_AUTO_BUDGET)
+        width = self.width if self.depth == 1 else self.width // _TREE_SAVING
+        by_width = max(_MAX_NUMBERS / max(width, 1), _WIDE_BUDGET_A_CLASS * n_classes, _WIDE_BUDGET)
+        return int(max(n_classes, min(by_rows, by_width)))
+
     def sizes(self, n_rows: float, n_classes: int) -> list[int]:
         """Return the budget of each level."""
         if self.by_level:
             return [int(size) for size in self.budget]
         total = self.budget
-        if total is None or isinstance(total, str):
-            total = auto_budget(
-                n_rows, self.width if self.depth == 1 else self.width // 4, n_classes
-            )
+        if total is None or self.is_auto:
+            total = self._auto_budget(n_rows, n_classes)
         depth = self.depth or min(self.max_depth, natural_depth(total, n_classes))
         if self.counts_leaves:
             return level_sizes(total, depth, 2)
-        if self.depth and total < 2 * depth * n_classes and isinstance(self.budget, str):
+        if self.depth and total < 2 * depth * n_classes and self.is_auto:
             # Many levels, few rows: the finest resolution gets what a flat model would.
             return [*[n_classes] * (depth - 1), total]
         # Each level needs a prototype for each class, and none that was asked for may be dropped.
         return share_total(max(total, (self.depth or 1) * n_classes), depth, n_classes)
 
-    def auto_beam(self) -> int:
+    @cached_property
+    def auto_beam_width(self) -> int:
         """Return a beam that meets a like number of leaves, however many there are."""
-        if self.counts_leaves:
-            return 3
-        sizes = [1, *self.sizes(_TYPICAL_STREAM, 10)]
-        n_leaves = np.clip(120_000 / self.width, 100, 300)
-        # With few columns, one product with all the leaves costs less than picking some out.
-        if sizes[-1] * (self.width + 40) < 2 * n_leaves * (self.width + 120):
+        if self.depth == 1:
             return _EVERY_CELL
-        return int(np.clip(round(n_leaves * sizes[-2] / sizes[-1]), 4, 12))
+        if self.counts_leaves:
+            return _CLUSTER_BEAM
+        sizes = [1, *self.sizes(_TYPICAL_STREAM, _TYPICAL_CLASSES)]
+        n_leaves = np.clip(_BEAM_NUMBERS / self.width, *_BEAM_LEAVES)
+        # With few columns, one product with all the leaves costs less than picking some out.
+        all_leaves = sizes[-1] * (self.width + _PRODUCT_OVERHEAD)
+        if all_leaves < 2 * n_leaves * (self.width + _BEAM_OVERHEAD):
+            return _EVERY_CELL
+        return int(np.clip(round(n_leaves * sizes[-2] / sizes[-1]), *_BEAM_WIDTHS))
 
     def stream_depth(self, n_classes: int) -> int:
-        if self.counts_leaves and isinstance(self.budget, str):
+        if self.counts_leaves and self.is_auto:
             # Choosing K takes the fine cells that only a flat stream keeps.
             return 1
         return self.depth or len(self.sizes(_TYPICAL_STREAM, n_classes))
@@ -195,6 +161,6 @@ class Layout:
     def stream_budget(self, depth: int, n_rows: int, n_classes: int) -> int:
         """Return a level's budget so far. Upper levels freeze early, so theirs cannot wait."""
         sizes = self.sizes(_TYPICAL_STREAM, n_classes)
-        if depth < len(sizes) - 1 or not (self.budget is None or isinstance(self.budget, str)):
+        if depth < len(sizes) - 1 or not (self.budget is None or self.is_auto):
             return sizes[min(depth, len(sizes) - 1)]
-        return auto_budget(n_rows, self.width if self.depth == 1 else self.width // 4, n_classes)
+        return self._auto_budget(n_rows, n_classes)

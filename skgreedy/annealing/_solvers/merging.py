@@ -4,8 +4,8 @@ import numpy as np
 
 from skgreedy._core.compile import kernel
 from skgreedy._core.typing import Array
-from skgreedy.annealing._kernels import add_rows
-from skgreedy.annealing._space import Space
+from skgreedy.annealing._model.codebook import cell_means
+from skgreedy.annealing._model.space import Space
 
 
 @kernel
@@ -61,24 +61,16 @@ def merge_path(
     return kept[possible], lost[possible], costs[possible]
 
 
-def heirs(size: int, kept: Array, lost: Array) -> Array:
+def merge_targets(size: int, kept: Array, lost: Array) -> Array:
     """Return the prototype that each one ends up in after these merges."""
-    heir = np.arange(size)
-    heir[lost] = kept
-    while not np.array_equal(further := heir[heir], heir):
-        heir = further
-    return heir
-
-
-def pool(points: Array, masses: Array, cells: Array, n_cells: int) -> tuple[Array, Array]:
-    """Return the weighted mean and the mass of the points in each cell."""
-    sums = np.zeros((n_cells, points.shape[1]))
-    add_rows(masses[None].astype(float), cells[None].astype(np.int32), points, 0.0, sums)
-    totals = np.bincount(cells, masses, n_cells)
-    return (sums / np.maximum(totals, 1e-300)[:, None]).astype(points.dtype), totals
+    target = np.arange(size)
+    target[lost] = kept
+    while not np.array_equal(further := target[target], target):
+        target = further
+    return target
 
 
 def merged(points: Array, masses: Array, kept: Array, lost: Array) -> tuple[Array, Array, Array]:
     """Apply merges. Return the survivors' old positions, and their new points and masses."""
-    survivors, cells = np.unique(heirs(len(points), kept, lost), return_inverse=True)
-    return survivors, *pool(points, masses + 1e-300, cells, len(survivors))
+    survivors, cells = np.unique(merge_targets(len(points), kept, lost), return_inverse=True)
+    return survivors, *cell_means(points, masses + 1e-300, cells, len(survivors))

@@ -10,12 +10,20 @@ import numpy as np
 from skgreedy._core.parallel import map_tasks, one_blas_thread
 from skgreedy._core.progress import progress
 from skgreedy._core.typing import Array
-from skgreedy.annealing._batch import Log, Schedule
-from skgreedy.annealing._clustering import find_clusters
-from skgreedy.annealing._codebook import Codebook, Rows
-from skgreedy.annealing._layout import BRANCHING, apportion
-from skgreedy.annealing._space import Space
-from skgreedy.annealing._supervised import anneal_classes, draw_for_annealing
+from skgreedy.annealing._model.codebook import Codebook, Embedded
+from skgreedy.annealing._model.space import Space
+from skgreedy.annealing._solvers.annealer import Log, Schedule, anneal_for_task, draw_for_annealing
+from skgreedy.annealing._solvers.clustering import find_clusters
+from skgreedy.annealing._solvers.shape import BRANCHING, apportion
+from skgreedy.annealing._tasks.classification import Classification
+
+_TASK = Classification()
+_SMALL_CELL = 256  # With no budget, a cell of no more rows anneals until right, so the tree ends.
+_BASE_NEED = 0.05  # Tuning can use prototypes where the annealed ones make no mistake.
+_IMPURITY_NEED = 0.1  # A mixed cell may need children though the level above gets it right.
+_CHILDREN_AN_ERROR = 8  # An error or two can justify only a few prototypes.
+_NEGLIGIBLE_ERROR = 0.05  # In rows. A cell with less counts as pure.
+_DISTORTION_POWER = 0.8  # Below 1, since each further child of a cell gains less.
 
 
 @dataclass
@@ -23,7 +31,7 @@ class Node:
     """The work of one cell. It has its own seed, so the order of the work does not matter."""
 
     space: Space
-    rows: Rows
+    rows: Embedded
     budget: int | None
     schedule: Schedule
     seed: tuple[int, ...]
@@ -33,7 +41,7 @@ class Node:
     tuned: bool = False
 
 
-def _mean_of(node: Node, rows: Rows, label: int) -> tuple[Codebook, Log]:
+def _mean_of(node: Node, rows: Embedded, label: int) -> tuple[Codebook, Log]:
     mean = np.average(rows.Z[:, :-1], axis=0, weights=rows.weights).astype(rows.Z.dtype)
     return Codebook.of(node.space, mean[None], np.ones(1), 1.0, np.array([label])), Log()
 
@@ -44,11 +52,17 @@ def _classify_node(node: Node) -> tuple[Codebook, Log]:
     majority = node.classes[0]
     if len(node.classes) > 1 or (node.budget or 1) > 1:
         among = np.flatnonzero(np.isin(rows.targets, node.classes))
-        # With no budget, a small cell anneals until it is right, so that the tree must end.
-        budget = node.budget or (len(among) if len(among) <= 256 else BRANCHING)
-        sample = draw_for_annealing(rows, among, budget, rng)
-        codebook, log = anneal_classes(
-            node.space, sample, budget, node.schedule, rng, node.start, 0.05 * node.tuned
+        budget = node.budget or (len(among) if len(among) <= _SMALL_CELL else BRANCHING)
+        sample = draw_for_annealing(_TASK, rows, among, budget, rng)
+        codebook, log = anneal_for_task(
+            _TASK,
+            node.space,
+            sample,
+            budget,
+            node.schedule,
+            rng,
+            node.start,
+            _BASE_NEED * node.tuned,
         )
         if node.tuned or node.seed[1] == 0 or (node.budget is None and budget < len(among)):
             return codebook, log
@@ -63,7 +77,9 @@ def _classify_node(node: Node) -> tuple[Codebook, Log]:
                 sample.targets[firsts],
             )
         # Untuned children that gain nothing would raise the training error.
-        if rows.weights @ codebook.mistakes(rows)[1] < rows.weights @ (rows.targets != majority):
+        if rows.weights @ _TASK.errors(codebook, rows)[1] < rows.weights @ (
+            rows.targets != majority
+        ):
             return codebook, log
     return _mean_of(node, rows.take(rows.targets == majority), majority)
 
@@ -97,7 +113,7 @@ def cell_members(above: Codebook, X: Array, beam: Array | None, among: Array) ->
     return members
 
 
-def rehomed(level: Codebook, winners: Array, cell_rows: list[Array]) -> Codebook:
+def reassign_parents(level: Codebook, winners: Array, cell_rows: list[Array]) -> Codebook:
     """Hang each prototype under the cell that most of its rows lie in.
 
     When every row meets a whole level, tuning may carry a prototype far from its first parent.
@@ -126,7 +142,7 @@ class LevelGrower:
     """Grows the children of all the cells of one level. `start` holds children to build on."""
 
     space: Space
-    rows: Rows
+    rows: Embedded
     cell_rows: list[Array]
     schedule: Schedule
     seed: tuple[int, int]
@@ -183,12 +199,10 @@ class LevelGrower:
             if floors.sum() > budget:
                 floors = self._floors()
             sizes = np.array([len(rows) for rows in self.cell_rows])
-            needs = impurity if errors is None else errors + 0.1 * impurity
-            # An error or two can justify only a few prototypes, and none at all just the one.
+            needs = impurity if errors is None else errors + _IMPURITY_NEED * impurity
             wrong = np.maximum(needs, impurity) * sizes / table.sum(axis=1)
-            ceilings = np.minimum(
-                sizes // 2, 1 + 8 * wrong + np.sqrt(sizes) * (wrong > 0.05)
-            ).astype(int)
+            useful = 1 + _CHILDREN_AN_ERROR * wrong + np.sqrt(sizes) * (wrong > _NEGLIGIBLE_ERROR)
+            ceilings = np.minimum(sizes // 2, useful).astype(int)
             ceilings = np.maximum(ceilings, (table > 0).sum(axis=1))
             counts = apportion(budget, np.sqrt(needs), floors, ceilings).tolist()
         extras = []
@@ -207,7 +221,10 @@ class LevelGrower:
         """Share `budget` among the cells by their distortion. With None, each finds its own K."""
         counts: Any = [None] * len(self.cell_rows)
         if budget is not None:
-            needs, floors = distortions**0.8 + 1e-9 * distortions.max() + 1e-300, self._floors()
+            needs, floors = (
+                distortions**_DISTORTION_POWER + 1e-9 * distortions.max() + 1e-300,
+                self._floors(),
+            )
             ceilings = np.array([len(rows) for rows in self.cell_rows])
             counts = apportion(budget, needs, floors, ceilings).tolist()
         return self._run(_cluster_node, [{"budget": count} for count in counts])

@@ -4,12 +4,13 @@ import numpy as np
 
 from skgreedy._core.compile import kernel
 from skgreedy._core.typing import Array
-from skgreedy.annealing._codebook import Codebook
-from skgreedy.annealing._merging import merge_path, merged, pool
-from skgreedy.annealing._space import Space
+from skgreedy.annealing._model.codebook import Codebook, cell_means
+from skgreedy.annealing._model.space import Space
+from skgreedy.annealing._solvers.merging import merge_path, merged
 
-_RIVALS = 2
-_SWEEPS = 8
+_RIVALS, _SWEEPS = 2, 8  # A row that gains by moving nearly always goes to a cell this near.
+_TOLERANCE, _MAX_STEPS = 1e-4, 100  # Settling ends when a step gains less, as in KMeans.
+_KEPT_IN_A_ROUND = 0.8  # After merging more than the rest, the costs would be out of date.
 
 
 @kernel
@@ -80,7 +81,7 @@ class Partition:
         count = 1 + _RIVALS if self.space.euclidean else 1
         blocks = codebook.blocks(len(self.Z))
         choices = np.hstack([codebook.score(self.Z[rows]).best(count) for rows in blocks])
-        means, masses = pool(self.Z, self.weights, choices[0], len(self.points))
+        means, masses = cell_means(self.Z, self.weights, choices[0], len(self.points))
         means[masses == 0, :-1] = self.points[masses == 0]
         if len(choices) > 1:
             _transfer_rows(self.Z, self.weights, choices, means, masses, _SWEEPS)
@@ -89,12 +90,12 @@ class Partition:
         )
         self.points, self.masses = means[masses > 0, :-1], masses[masses > 0]
 
-    def settle(self, tolerance: float = 1e-4, max_steps: int = 100) -> None:
+    def settle(self) -> None:
         before = np.inf
-        for _ in range(max_steps):
+        for _ in range(_MAX_STEPS):
             self.step()
             after = self.distortion()
-            if before - after <= tolerance * after:
+            if before - after <= _TOLERANCE * after:
                 return
             before = after
 
@@ -107,7 +108,7 @@ class Partition:
         """Merge in several goes, letting the cells adjust in between."""
         self.step()
         while len(self.points) > size:
-            self.merge(len(self.points) - max(size, len(self.points) * 4 // 5))
+            self.merge(len(self.points) - max(size, int(len(self.points) * _KEPT_IN_A_ROUND)))
             self.step()
 
     def seed(self, count: int, rng: np.random.Generator) -> bool:

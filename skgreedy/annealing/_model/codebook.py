@@ -1,6 +1,5 @@
 """A set of prototypes and the one rule that associates rows with them."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
@@ -10,13 +9,15 @@ import numpy as np
 from skgreedy._core.parallel import row_blocks
 from skgreedy._core.saving import record
 from skgreedy._core.typing import Array
-from skgreedy.annealing import _kernels as kernels
-from skgreedy.annealing._space import Space
+from skgreedy.annealing._model import kernels
+from skgreedy.annealing._model.space import Space
 
 # The share of every posterior that is spread evenly, since an outlier may be of any class.
-DOUBT = 5e-4
-# In units of the log posterior.
+SMOOTHING = 5e-4
+# What a place in a beam costs the others of its class, so that rival classes get one too.
 _REPEAT_PENALTY = 3.0
+# Rows with a smaller share, of the largest, are left out of a sum if that makes it sparse.
+_NEGLIGIBLE_SHARE = 1e-3
 _ALL = np.zeros((0, 0), np.int32)
 
 
@@ -73,7 +74,7 @@ class Scores(NamedTuple):
         if not self.prototypes.size and Z.shape[1] < 256:
             return self.values @ Z
         sizes = np.abs(self.values)
-        floor = 1e-3 * float(sizes.max())
+        floor = _NEGLIGIBLE_SHARE * float(sizes.max())
         if not self.prototypes.size and np.count_nonzero(sizes > floor) > sizes.size / 10:
             return self.values @ Z
         sums = np.zeros((n_prototypes, Z.shape[1]), Z.dtype)
@@ -130,6 +131,16 @@ class Codebook:
     def __len__(self) -> int:
         return len(self.points)
 
+    @property
+    def width(self) -> int:
+        return self.points.shape[1]
+
+    def moved_to(self, space: Space) -> "Codebook":
+        """Return the same prototypes in other coordinates, without what fine-tuning learned."""
+        points = space.locate(self.space.restore(self.points))
+        bare = Codebook.of(space, points, self.masses, self.temperature, self.labels)
+        return replace(bare, parents=self.parents, errors=self.errors)
+
     def take(self, chosen: Array) -> "Codebook":
         names = ["points", "labels", "parents", "masses", "errors", "bias"]
         names += ["models"] * (self.models is not None)
@@ -147,7 +158,7 @@ class Codebook:
         bias = self.bias * float(factor)
         return replace(self, temperature=self.temperature / float(factor), bias=bias)
 
-    def warmed(self, factor: float) -> "Codebook":
+    def heated(self, factor: float) -> "Codebook":
         """Multiply the temperature. In the heat, the biases count for more, as priors should."""
         if factor < 1:
             return self.sharpened(1 / factor)
@@ -190,7 +201,7 @@ class Codebook:
             return Scores(lines @ Z.T)
         counts = np.append(np.diff(self.starts), 0)[beam]
         ends = counts.cumsum(axis=0)
-        shape = (ends[-1].max(), len(Z))
+        shape = (max(ends[-1].max(), 1), len(Z))
         scores = Scores(np.full(shape, kernels.ABSENT, Z.dtype), np.zeros(shape, np.int32))
         order = np.argsort(beam, axis=None)
         kernels.score_children(Z, lines, self.starts, beam, ends - counts, order, *scores)
@@ -198,19 +209,22 @@ class Codebook:
 
     def blocks(self, n_rows: int) -> list[slice]:
         """Cut rows into blocks whose scores stay in cache, yet that make a product worthwhile."""
-        width = self.points.shape[1]
-        return row_blocks(n_rows, 8 * (len(self) + width), min_rows=512 if width > 64 else 128)
+        min_rows = 512 if self.width > 64 else 128
+        return row_blocks(n_rows, 8 * (len(self) + self.width), min_rows=min_rows)
 
     def winners(self, Z: Array, beam: Array | None = None) -> Array:
         blocks = self.blocks(len(Z))
         return np.concatenate([self.score(Z[b], beam_of(beam, b)).winners() for b in blocks])
 
-    def posterior(self, scores: Scores, n_classes: int, doubt: float = DOUBT) -> Array:
+    def posterior(self, scores: Scores, n_classes: int, smoothing: float = SMOOTHING) -> Array:
         """Return the association summed by class, as (rows, classes). This spoils `scores`."""
         sums = np.zeros((n_classes, scores.values.shape[1]), scores.values.dtype)
         shares = scores.associate()
         kernels.pool_by_label(shares, scores.prototypes, self.labels, not self.nearest_only, sums)
-        return sums.T * ((1 - doubt) / sums.sum(axis=0, dtype=float))[:, None] + doubt / n_classes
+        return (
+            sums.T * ((1 - smoothing) / sums.sum(axis=0, dtype=float))[:, None]
+            + smoothing / n_classes
+        )
 
     def nearest(self, Z: Array, beam: Array | None = None) -> tuple[Array, Array]:
         """Return each row's winner, and its divergence from it."""
@@ -239,67 +253,20 @@ class Codebook:
             ]
         )
 
-    def doubts(self, rows: "Rows", factors: Sequence[float] = (1.0,)) -> Array:
-        """Return 1 - the posterior of each row's class, with the scores times each factor."""
-        doubts = np.empty((len(factors), len(rows.Z)))
-        for block in self.blocks(len(rows.Z)):
-            part = rows.take(block)
-            scores = self.score(part.Z, part.beam)
-            own = scores.per_candidate(self.labels) == part.targets
-            for line, factor in zip(doubts, factors, strict=True):
-                values = np.maximum(scores.values * float(factor), kernels.ABSENT)
-                line[block] = kernels.contrast(values, own, part.weights.astype(values.dtype))
-        return doubts
 
-    def mistakes(self, rows: "Rows") -> tuple[Array, Array]:
-        """Return each row's winner, and its squared error or whether that winner is wrong."""
-        winners = self.winners(rows.Z, rows.beam)
-        if self.models is None:
-            return winners, self.labels[winners] != rows.targets
-        return winners, ((self.blend(rows.Z) - rows.targets) ** 2).sum(axis=1)
-
-
-def descend(
-    levels: list[Codebook], X: Array, width: int, embedded: tuple[Space, Array] | None = None
-) -> tuple[Array | None, tuple[Space, Array] | None]:
-    """Return the `width` best prototypes of the last of these levels for each row.
-
-    None stands for all of them, which one matrix product handles faster. `embedded` holds X in
-    some space already; the latest such pair is returned, since levels often share a space.
-    """
-    beam = None
-    for level in levels:
-        if width < len(level):
-            embedded = embed_once(level.space, X, embedded)
-            beam = level.score(embedded[1], beam).best(
-                width, level.labels if level.tuned_classes else None
-            )
-    return beam, embedded
-
-
-def embed_once(space: Space, X: Array, embedded: tuple[Space, Array] | None) -> tuple[Space, Array]:
-    return embedded if embedded and embedded[0] is space else (space, space.embed(X, X.dtype))
-
-
-def route_all(
-    levels: list[Codebook], X: Array, width: int, embedded: tuple[Space, Array] | None = None
-) -> Array | None:
-    """Return the beam of `descend`, for any number of rows."""
-    if not levels or width >= len(levels[-1]):
-        return None
-    beam = np.full((width, len(X)), -1, np.int32)
-    for rows in row_blocks(len(X), 8 * X.shape[1], min_rows=512):
-        part = descend(levels, X[rows], width, embedded and (embedded[0], embedded[1][rows]))[0]
-        assert part is not None
-        beam[: len(part), rows] = part
-    return beam
+def cell_means(points: Array, masses: Array, cells: Array, n_cells: int) -> tuple[Array, Array]:
+    """Return the weighted mean and the mass of the points in each cell."""
+    sums = np.zeros((n_cells, points.shape[1]))
+    kernels.add_rows(masses[None].astype(float), cells[None].astype(np.int32), points, 0.0, sums)
+    totals = np.bincount(cells, masses, n_cells)
+    return (sums / np.maximum(totals, 1e-300)[:, None]).astype(points.dtype), totals
 
 
 def beam_of(beam: Array | None, rows: slice | Array) -> Array | None:
     return None if beam is None else np.ascontiguousarray(beam[:, rows])
 
 
-class Rows(NamedTuple):
+class Embedded(NamedTuple):
     """Training rows as (z, 1), with the parents that each may descend from in a tree."""
 
     Z: Array
@@ -307,5 +274,7 @@ class Rows(NamedTuple):
     weights: Array
     beam: Array | None = None
 
-    def take(self, rows: slice | Array) -> "Rows":
-        return Rows(self.Z[rows], self.targets[rows], self.weights[rows], beam_of(self.beam, rows))
+    def take(self, rows: slice | Array) -> "Embedded":
+        return Embedded(
+            self.Z[rows], self.targets[rows], self.weights[rows], beam_of(self.beam, rows)
+        )

@@ -5,15 +5,28 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy.optimize import linear_sum_assignment
 
+from skgreedy._core.samples import Reservoir, Samples
 from skgreedy._core.saving import record
 from skgreedy._core.typing import Array
-from skgreedy.annealing._clustering import MOST_AUTO_CLUSTERS, choose_size, likeliest_temperature
-from skgreedy.annealing._codebook import Codebook, route_all
-from skgreedy.annealing._merging import heirs, merge_path, merged, pool
-from skgreedy.annealing._online import PERIOD, Settings, Stream, absorb, first_children, with_births
-from skgreedy.annealing._partition import Partition, draw_by_need
-from skgreedy.annealing._scales import choose_space
-from skgreedy.annealing._space import Space
+from skgreedy.annealing._model.codebook import Codebook, cell_means
+from skgreedy.annealing._model.predictor import PrototypeModel, route
+from skgreedy.annealing._model.space import Space
+from skgreedy.annealing._solvers.clustering import (
+    MAX_AUTO_CLUSTERS,
+    choose_size,
+    likeliest_temperature,
+)
+from skgreedy.annealing._solvers.merging import merge_path, merge_targets, merged
+from skgreedy.annealing._solvers.online import (
+    PERIOD,
+    Stream,
+    absorb,
+    first_children,
+    with_new_prototypes,
+)
+from skgreedy.annealing._solvers.partition import Partition, draw_by_need
+from skgreedy.annealing._solvers.scaling import plain_space
+from skgreedy.annealing._solvers.settings import Settings
 
 
 @record
@@ -22,36 +35,36 @@ class ClusterStream(Stream):
     """A tree's leaves are its clusters. A flat model keeps finer cells, and merges them to K."""
 
     # A split must gain more than this, which is what the last merge cost.
-    price: float = 0.0
+    merge_cost: float = 0.0
     clusters: Codebook | None = None
 
-    def resume(self, levels: list[Codebook], n_rows: int, weight_unit: float) -> None:
-        super().resume(levels, n_rows, weight_unit)
-        self.clusters = levels[0] if len(levels) == 1 else None
+    def _resume(self, model: PrototypeModel, settings: Settings, rng: np.random.Generator) -> None:
+        super()._resume(model, settings, rng)
+        self.clusters = model.levels[0] if len(model.levels) == 1 else None
 
     def _reweigh(self, factor: float) -> None:
         super()._reweigh(factor)
-        self.price *= factor
+        self.merge_cost *= factor
 
-    def update(self, X: Array, weights: Array, settings: Settings) -> None:
-        rng, weights, layout = self.generator(), self.relative(weights), settings.layout
-        depth = len(self.levels) if self.n_before else layout.stream_depth(2)
+    def _learn(self, chunk: Samples, settings: Settings, rng: np.random.Generator) -> None:
+        (X, _, weights), shape = chunk, settings.shape
+        if shape.is_auto and shape.columns is not None and not self.levels:
+            raise ValueError(
+                "With resolutions, partial_fit needs n_clusters to be a number or a list."
+            )
+        depth = len(self.levels) if self.n_fitted else shape.stream_depth(2)
         flat = depth == 1
         # Rows that are all alike give no scale, so wait for some that differ.
-        young = not self.n_before and (self.n_seen <= PERIOD or not self.levels[-1].points.any())
+        young = not self.n_fitted and (self.n_seen <= PERIOD or not self.levels[-1].points.any())
         if len(self.levels) < depth or young:
-            self.reservoir.add((X, weights), settings.half_life, rng)
+            self._remember(chunk, settings, rng)
         if young:
             self._recentre(settings, rng)
-        elif len(self.levels) < depth and self.ready_to_deepen(layout, 2):
+        elif len(self.levels) < depth and self.ready_to_deepen(shape, 2):
             self._deepen(settings, rng)
         if not young and len(self.levels) >= depth:
-            self.reservoir.columns = []
-        size = (
-            None
-            if isinstance(layout.budget, str)
-            else layout.stream_budget(len(self.levels) - 1, 0, 2)
-        )
+            self.reservoir = Reservoir()
+        size = None if shape.is_auto else shape.stream_budget(len(self.levels) - 1, 0, 2)
         if not flat and size is None:
             size = len(self.levels[-1])
         if flat:
@@ -61,83 +74,72 @@ class ClusterStream(Stream):
                 else 512
             )
         else:
-            budget = size or layout.stream_budget(len(self.levels) - 1, self.n_seen, 2)
-        changed = self._learn(X, weights, budget, settings, rng)
+            budget = size or shape.stream_budget(len(self.levels) - 1, self.n_seen, 2)
+        changed = self._absorb(X, weights, budget, settings, rng)
         if flat:
-            self._publish(size, changed or self.doubled, settings, rng)
-        self.stop_reason = (
-            "n_clusters" if len(self.published(settings)[-1]) == size else "end_of_data"
-        )
+            self._group(size, changed or self.has_doubled, settings, rng)
+        self.stop_reason = "n_clusters" if len(self._last_level()) == size else "end_of_data"
 
-    def published(self, settings: Settings) -> list[Codebook]:
-        last = (
-            self.clusters
-            if self.clusters is not None and len(self.levels) == 1
-            else self.levels[-1]
-        )
+    def _last_level(self) -> Codebook:
+        last = (len(self.levels) == 1 and self.clusters) or self.levels[-1]
         distortion = last.errors.sum() / max(last.masses.sum(), 1e-300)
-        temperature = likeliest_temperature(distortion, last.points.shape[1])
-        return [*self.levels[:-1], replace(last, temperature=temperature)]
+        return replace(last, temperature=likeliest_temperature(distortion, last.width))
 
     def _space(self, depth: int, settings: Settings, rng: np.random.Generator) -> Space:
-        X, weights = self.reservoir.columns
-        space = choose_space(
-            settings.divergence, X, None, weights, settings.layout.columns_at(depth), rng
-        )
+        columns = settings.shape.columns_at(depth)
         # The rows still to come may lie far from these, where float32 could not tell them apart.
-        return replace(space, precision="float64")
+        return plain_space(self.remembered, columns, settings.divergence, rng).at_least("float64")
 
     def _recentre(self, settings: Settings, rng: np.random.Generator) -> None:
         space = self._space(0, settings, rng)
         if not self.levels:
-            first = space.embed(self.reservoir.columns[0][:1])[:, :-1]
+            first = space.embed(self.remembered.X[:1])[:, :-1]
             self.levels = [Codebook.of(space, first, np.zeros(1), 1.0)]
             return
         ratio = self.levels[0].space.size / space.size
 
         def moved(old: Codebook) -> Codebook:
-            points = space.locate(old.space.restore(old.points))
-            return replace(old, space=space, points=points, errors=old.errors * ratio)
+            return replace(old.moved_to(space), errors=old.errors * ratio)
 
-        self.levels, self.price = [moved(self.levels[0])], self.price * ratio
+        self.levels, self.merge_cost = [moved(self.levels[0])], self.merge_cost * ratio
         self.clusters = self.clusters and moved(self.clusters)
 
     def _deepen(self, settings: Settings, rng: np.random.Generator) -> None:
         """Freeze the last level. Each cell's first child is its mean, and takes over its label."""
-        (X, weights), above = self.reservoir.columns, self.levels[-1]
+        (X, _, weights), above = self.remembered, self.levels[-1]
         space = self._space(len(self.levels), settings, rng)
-        cell_rows = first_children(self.levels, X, settings.layout.beam_width)
+        cell_rows = first_children(self.levels, X, settings.shape.beam_width)
         rows, parents = np.concatenate(cell_rows), np.arange(len(above), dtype=np.int32)
         cells = np.repeat(parents, [len(part) for part in cell_rows])
-        means, masses = pool(space.embed(X[rows])[:, :-1], weights[rows], cells, len(above))
+        means, masses = cell_means(space.embed(X[rows])[:, :-1], weights[rows], cells, len(above))
         level = Codebook.of(space, means, masses / masses.mean(), 1.0, above.labels)
         self.levels.append(replace(level, parents=parents))
-        self.level_began, self.price = self.n_seen, 0.0
+        self.level_start, self.merge_cost = self.n_seen, 0.0
 
-    def _learn(
+    def _absorb(
         self, X: Array, weights: Array, budget: int, settings: Settings, rng: np.random.Generator
     ) -> bool:
         """Split where the chunk is badly served, absorb it, and merge back to the budget.
 
         Return whether it showed something new.
         """
-        level, fade = self.levels[-1], settings.fade(len(X))
-        Z, beam = level.space.embed(X), route_all(self.levels[:-1], X, settings.layout.beam_width)
+        level, decay = self.levels[-1], settings.decay(len(X))
+        Z, beam = level.space.embed(X), route(self.levels[:-1], X, settings.shape.beam_width)
         level = replace(
-            level, masses=level.masses * fade, errors=level.errors * fade, temperature=1.0
+            level, masses=level.masses * decay, errors=level.errors * decay, temperature=1.0
         )
-        price = self.price = self.price * fade
+        merge_cost = self.merge_cost = self.merge_cost * decay
         winners, distances = level.nearest(Z, beam)
-        self.cool(distances, level.points.shape[1], settings.schedule)
+        self.cool(distances, level.width, settings.schedule)
         needs = np.where(self.unstable(distances), weights * distances, 0)
         count = min(budget - len(level), len(X) // (1 if self.n_seen <= PERIOD else 2))
-        means, masses = pool(Z[:, :-1], weights, winners, len(level))
+        means, masses = cell_means(Z[:, :-1], weights, winners, len(level))
         busy = masses > 0
         # What a prototype of their own would gain for the rows that each cell has just won.
         gains = masses[busy] * level.space.between(means[busy], level.points[busy])
         gain = max(gains.max(), needs.max())
         # Merging is costly, and in a steady stream single rows often gain a little.
-        if gain > 3 * self.price:
+        if gain > 3 * self.merge_cost:
             count = max(count, min(32, 2 + budget // 8))
         chosen = draw_by_need(needs, count, rng)
         if len(chosen):
@@ -148,11 +150,11 @@ class ClusterStream(Stream):
             )
             cells, labels = winners[chosen], len(level) + np.arange(len(chosen))
             parents = level.parents[cells] if beam is None else beam[0, chosen]
-            level = with_births(
+            level = with_new_prototypes(
                 level, cells, Z[chosen, :-1], labels, parents, np.zeros(len(chosen))
             )[0]
             winners, distances = level.nearest(Z, beam)
-            self.cool(distances, level.points.shape[1], settings.schedule)
+            self.cool(distances, level.width, settings.schedule)
         shares = replace(level, temperature=self.temperature).score(Z, beam)
         shares.associate(weights.astype(Z.dtype))
         moved = absorb(level, shares, Z)
@@ -160,7 +162,7 @@ class ClusterStream(Stream):
         errors = level.errors + np.bincount(winners, weights * distances, len(level))
         errors -= moved.masses * level.space.between(moved.points, level.points)
         self.levels[-1] = self._merge(replace(moved, errors=errors.clip(0)), budget)
-        return len(chosen) > 0 and gain > 10 * price
+        return len(chosen) > 0 and gain > 10 * merge_cost
 
     def _merge(self, level: Codebook, budget: int) -> Codebook:
         """Merge siblings down to the budget, and those that coincide. The older keeps its label."""
@@ -174,8 +176,10 @@ class ClusterStream(Stream):
         )
         done = max(excess, int(np.count_nonzero(costs <= 1e-13 * level.masses.sum())))
         if excess and len(costs):
-            self.price = float(costs[:excess].max())
-        cells = np.unique(heirs(len(level), kept[:done], lost[:done]), return_inverse=True)[1]
+            self.merge_cost = float(costs[:excess].max())
+        cells = np.unique(merge_targets(len(level), kept[:done], lost[:done]), return_inverse=True)[
+            1
+        ]
         survivors, points, masses = merged(level.points, level.masses, kept[:done], lost[:done])
         labels = np.full(len(survivors), len(level), np.int32)
         np.minimum.at(labels, cells, level.labels)
@@ -188,7 +192,7 @@ class ClusterStream(Stream):
             labels=_consecutive(labels),
         )
 
-    def _publish(
+    def _group(
         self, size: int | None, afresh: bool, settings: Settings, rng: np.random.Generator
     ) -> None:
         """Group the fine cells into clusters, each labelled as the one that it continues."""
@@ -205,7 +209,7 @@ class ClusterStream(Stream):
             cells = Partition(fine.space, Z, weights, fine.points)
             if size is None:
                 n_rows = min(self.n_seen, 4 * (settings.half_life or np.inf))
-                most = min(MOST_AUTO_CLUSTERS // 2, int(np.sqrt(n_rows)) + 1)
+                most = min(MAX_AUTO_CLUSTERS // 2, int(np.sqrt(n_rows)) + 1)
                 size = (
                     choose_size(cells, most, n_rows, float(fine.errors.sum()), rng)
                     if n_rows > 8

@@ -1,17 +1,75 @@
 """Cluster rows at hand: anneal well past K prototypes, merge back, and choose K if need be."""
 
+from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
 
+from skgreedy._core.holdout import Holdout
+from skgreedy._core.samples import Samples
 from skgreedy._core.typing import Array
-from skgreedy.annealing._batch import Annealer, Log, Schedule, sample_by_group
-from skgreedy.annealing._codebook import Codebook, Scores
-from skgreedy.annealing._partition import Partition
-from skgreedy.annealing._space import Space
+from skgreedy.annealing._model.codebook import Codebook, Scores
+from skgreedy.annealing._model.predictor import read
+from skgreedy.annealing._model.readers import nearest
+from skgreedy.annealing._model.space import Space
+from skgreedy.annealing._solvers.annealer import Annealer, Log, Schedule, sample_by_group
+from skgreedy.annealing._solvers.partition import Partition
+from skgreedy.annealing._solvers.scaling import plain_space
+from skgreedy.annealing._solvers.settings import Settings
+from skgreedy.annealing._tasks.clustering import Clustering
 
-# The most clusters that "auto" considers.
-MOST_AUTO_CLUSTERS = 256
+MAX_AUTO_CLUSTERS = 256  # The most that "auto" considers.
+# Cooling straight to K leaves prototypes in the wrong regions, so go to a multiple, within reason.
+_OVERSHOOT, _MAX_EXTRA = 3, 2048
+# Rows a cluster that annealing and merging look at. A sample below the least saves no time.
+_ANNEALED_ROWS, _MERGED_ROWS, _MIN_ROWS = 60, 300, 2000
+_NODE_NUMBERS = 40_000  # A tree's node may look at this many numbers, however few its children.
+_FLOAT32_RESOLUTION = 1e-4  # Of the centres' spread. A smaller distortion is mostly rounding.
+
+
+def fit_flat_clusters(
+    samples: Samples,
+    holdout: Holdout,
+    settings: Settings[Clustering],
+    seed: int,
+    start: list[Codebook],
+) -> tuple[list[Codebook], list[Log], Array]:
+    """Return the one level, its log, and the prototype that wins each row."""
+    (X, _, weights), shape, schedule = samples, settings.shape, settings.schedule
+
+    def grow(precision: str) -> tuple[list[Codebook], list[Log]]:
+        space = plain_space(samples, None, settings.divergence, np.random.default_rng(seed))
+        space, rng = space.at_least(precision), np.random.default_rng(seed)
+        size = None if shape.is_auto else int(shape.budget)
+        begin = start[0].moved_to(space).points if start else None
+        cells, log = find_clusters(space, space.embed(X), weights, size, schedule, rng, begin)
+        log.close(cells.codebook(), cells.distortion() * space.size / len(X), schedule)
+        log.stages = [stage.numbered() for stage in log.stages]
+        return [cells.codebook().numbered()], [log]
+
+    return fit_mixture(grow, samples, settings)
+
+
+def fit_mixture(
+    grow: Callable[[str], tuple[list[Codebook], list[Log]]],
+    samples: Samples,
+    settings: Settings[Clustering],
+) -> tuple[list[Codebook], list[Log], Array]:
+    """Grow levels in the precision that they need, and make the last one a mixture density."""
+    (X, _, weights), shape = samples, settings.shape
+    for precision in ("float32", "float64"):
+        (*above, last), logs = grow(precision)
+        winners, distances = read(nearest, [*above, last], X, shape.beam_width, settings.n_jobs).T
+        last = last.tallied(winners := winners.astype(np.int32), weights, distances)
+        spread = last.masses @ last.space.from_centre(last.points)
+        if last.space.precision == "float64" or last.errors.sum() > _FLOAT32_RESOLUTION * spread:
+            break
+    some = slice(0, None, 1 + len(X) // _MIN_ROWS)
+    last = _with_likeliest_temperature(last, last.space.embed(X[some]), weights[some])
+    enough = shape.is_auto or len(last) == np.ravel(shape.budget)[-1]
+    reason = "best_index" if shape.is_auto else "n_clusters"
+    logs[-1].stop_reason = reason if enough else "distinct_rows"
+    return [*above, last], logs, winners
 
 
 def _sample(Z: Array, weights: Array, size: int, rng: np.random.Generator) -> tuple[Array, Array]:
@@ -35,15 +93,12 @@ def find_clusters(
 
     A node of a tree need not be `thorough`, since its level is then settled as a whole.
     """
-    most = size or min(MOST_AUTO_CLUSTERS, int(np.sqrt(len(Z))) + 1)
-    # Cooling straight to K leaves prototypes in the wrong regions, so go well past it.
-    budget, n_annealed, n_merged = (
-        min(3 * most, most + 2048),
-        max(2000, 60 * most),
-        max(2000, (300 if size else 60) * most),
-    )
+    most = size or min(MAX_AUTO_CLUSTERS, int(np.sqrt(len(Z))) + 1)
+    budget = min(_OVERSHOOT * most, most + _MAX_EXTRA)
+    n_annealed = max(_MIN_ROWS, _ANNEALED_ROWS * most)
+    n_merged = max(_MIN_ROWS, _MERGED_ROWS * most) if size else n_annealed
     if not thorough and size:
-        cheap_rows = 40_000 // Z.shape[1]
+        cheap_rows = _NODE_NUMBERS // Z.shape[1]
         budget = min(budget, most + max(most // 2, cheap_rows // 20))
         n_annealed, n_merged = max(6 * budget, cheap_rows), max(30 * most, cheap_rows)
     rows, their_weights = _sample(Z, weights, n_annealed, rng)
@@ -107,12 +162,12 @@ def _beats_one_gaussian(
     cells: Partition, size: int, left: float, n_rows: float, rng: np.random.Generator
 ) -> bool:
     """Return whether `size` cells leave clearly less distortion than they would in a Gaussian."""
-    Z, weights = _sample(cells.Z, cells.weights, 2000, rng)
+    Z, weights = _sample(cells.Z, cells.weights, _MIN_ROWS, rng)
     centred = Z[:, :-1] - np.average(Z[:, :-1], axis=0, weights=weights)
     centred *= np.sqrt(weights / weights.sum())[:, None]
     gram = centred.T @ centred if len(Z) > Z.shape[1] else centred @ centred.T
     variances = np.linalg.eigvalsh(gram).clip(0)
-    count, width = int(min(n_rows, max(2000, 30 * size))), len(variances)
+    count, width = int(min(n_rows, max(_MIN_ROWS, 30 * size))), len(variances)
     space = Space(
         "squared_euclidean", np.arange(width), np.zeros(width), np.ones(width), 1, "float32"
     )
@@ -128,17 +183,17 @@ def likeliest_temperature(distortion: float, width: int) -> float:
     return max(2 * float(distortion) / width, 1e-9)
 
 
-def with_density(codebook: Codebook, Z: Array, weights: Array) -> Codebook:
+def _with_likeliest_temperature(codebook: Codebook, Z: Array, weights: Array) -> Codebook:
     """Set the temperature to the most likely one for a mixture with these prototypes and masses."""
     distances = np.maximum(
         codebook.space.from_centre(Z[:, :-1]) - codebook.space.affine(codebook.points) @ Z.T, 0
     )
-    width, weights = codebook.points.shape[1], weights / weights.sum()
-    nearest = distances.min(axis=0)
+    width, weights = codebook.width, weights / weights.sum()
+    least = distances.min(axis=0)
     log_masses = np.log(codebook.masses + 1e-300)[:, None].astype(Z.dtype)
-    distortion = float(nearest @ weights)
+    distortion = float(least @ weights)
     for _ in range(4):
         temperature = likeliest_temperature(distortion, width)
-        shares = Scores(log_masses - (distances - nearest) / temperature).associate()
+        shares = Scores(log_masses - (distances - least) / temperature).associate()
         distortion = float(np.einsum("kb,kb->b", shares, distances) @ weights)
     return replace(codebook, temperature=likeliest_temperature(distortion, width))

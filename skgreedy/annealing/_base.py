@@ -1,0 +1,212 @@
+"""What all annealing estimators share: the way to their solvers, and the fitted attributes.
+
+`fit` runs the template in `_core/learner.py`, which calls `_solve` here, which calls the solver
+that the estimator names. That solver asks the estimator's task about the targets.
+"""
+
+from abc import abstractmethod
+from collections.abc import Callable, Iterator
+from typing import Any, ClassVar
+
+import numpy as np
+from sklearn.utils import Tags
+
+from skgreedy._core.holdout import Holdout
+from skgreedy._core.learner import Learner
+from skgreedy._core.parameters import AUTO, FLAG, NONE, Constraint, instance_of, one_of, real
+from skgreedy._core.samples import Samples
+from skgreedy._core.typing import Array, Data
+from skgreedy.annealing._model.codebook import Codebook
+from skgreedy.annealing._model.divergences import BY_NAME, Divergence, check_domain, resolve
+from skgreedy.annealing._model.predictor import PrototypeModel, Reader, read
+from skgreedy.annealing._solvers.annealer import Log, Schedule
+from skgreedy.annealing._solvers.online import PERIOD, Stream
+from skgreedy.annealing._solvers.settings import Settings
+from skgreedy.annealing._solvers.shape import TreeShape
+from skgreedy.annealing._tasks.base import Task
+
+# (samples, holdout, settings, seed, levels to build on) -> (levels, their logs, each row's leaf)
+Solver = Callable[..., tuple[list[Codebook], list[Log], Array]]
+
+
+class AnnealingModel(Learner):
+    _constraints: ClassVar[dict[str, Constraint]] = {
+        "divergence": one_of(*BY_NAME) | instance_of(Divergence),
+        "cooling": real(0, 1, "()"),
+        "min_temperature": real(0, 1, "[]"),
+        "half_life": NONE | real(1),
+        "keep_stages": FLAG,
+        "scale": AUTO | NONE,
+        "fine_tune": FLAG,
+    }
+    # They define the coordinates that the prototypes live in.
+    _fixed_parameters = ("divergence", "scale")
+    _chunk_size = PERIOD
+    _task: ClassVar[Task]
+    _solver: ClassVar[Solver]
+    _stream: ClassVar[type[Stream]]
+
+    divergence: str | Divergence
+    cooling: float
+    min_temperature: float
+    half_life: float | None
+    n_jobs: int | None
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        if AnnealingModel._constraints["divergence"].accepts(self.divergence):
+            tags.input_tags.positive_only = resolve(self.divergence).domain[0] >= 0
+        return tags
+
+    @abstractmethod
+    def _shape(self, width: int) -> TreeShape: ...
+
+    @abstractmethod
+    def _predict(self, X: Array, levels: list[Codebook]) -> Array: ...
+
+    def _settings(self, width: int) -> Settings:
+        keep_stages = getattr(self, "keep_stages", False)
+        return Settings(
+            self._task,
+            self.divergence,
+            Schedule(self.cooling, self.min_temperature, keep_stages, bool(self.verbose)),
+            self._shape(width),
+            rescale=bool(getattr(self, "scale", None)),
+            fine_tune=getattr(self, "fine_tune", True),
+            half_life=self.half_life,
+            n_jobs=self.n_jobs,
+        )
+
+    def _check_domain(self, X: Array) -> None:
+        fitted = self.__sklearn_is_fitted__()
+        check_domain(self._levels[0].space.divergence if fitted else self.divergence, X)
+
+    def _solve(
+        self, samples: Samples, holdout: Holdout, seed: int, start: PrototypeModel | None
+    ) -> tuple[PrototypeModel, Stream]:
+        settings = self._settings(samples.X.shape[1])
+        relative = samples._replace(weights=samples.weights / samples.weights.mean())
+        levels = [] if start is None else start.levels
+        levels, logs, leaves = type(self)._solver(relative, holdout, settings, seed, levels)
+        self._describe_fit(levels[-1], leaves, samples.weights)
+        history = [(*entry, depth) for depth, log in enumerate(logs) for entry in log.entries]
+        temperature = next((entry[0] for entry in history[::-1] if entry[0]), 0.0)
+        beam_width, last = settings.shape.auto_beam_width, logs[-1]
+        model = PrototypeModel(
+            levels, beam_width, history, last.stages, last.stop_reason, temperature
+        )
+        return model, self._stream.after_fit(samples, leaves, settings)
+
+    def _describe_fit(self, last: Codebook, leaves: Array, weights: Array) -> None:
+        """Set the attributes that speak of the rows, from what the solver has found already."""
+
+    def _update(
+        self, chunk: Samples, model: PrototypeModel | None, state: Any, rng: np.random.Generator
+    ) -> tuple[PrototypeModel, Stream]:
+        settings = self._settings(chunk.X.shape[1])
+        return (state or self._stream()).updated(chunk, model, settings, rng)
+
+    @property
+    def _levels(self) -> list[Codebook]:
+        return self._model.levels
+
+    def _beam_width(self) -> int:
+        return 1
+
+    def _answer(self, reader: Reader, X: Array, levels: list[Codebook] | None = None) -> Array:
+        """Apply `reader` to checked rows, at the last of `levels` or of the model."""
+        return read(
+            reader, levels or self._levels, X, self._beam_width(), self.n_jobs, self.verbose
+        )
+
+    def _staged_levels(self) -> Iterator[list[Codebook]]:
+        if not self._model.stages:
+            raise ValueError("No stages were kept. Fit with keep_stages=True.")
+        return ([stage] for stage in self._model.stages)
+
+    def _in_units_of_X(self, level: Codebook) -> Array:
+        """Return a level's prototypes as rows of X. All attributes get them from here."""
+        values = np.full((len(level), self.n_features_in_), np.nan)
+        values[:, level.space.columns] = level.space.restore(level.points)
+        return values
+
+    @property
+    def history_(self) -> dict[str, Array]:
+        keys = ("temperature", "n_prototypes", self._task.error_name, "rows_seen", "level")
+        return dict(zip(keys, map(np.array, zip(*self._model.history, strict=True)), strict=True))
+
+    @property
+    def stop_reason_(self) -> str:
+        return self._model.stop_reason
+
+    @property
+    def temperature_(self) -> float:
+        return self._model.temperature
+
+    @property
+    def prototypes_(self) -> Array:
+        return np.concatenate([self._in_units_of_X(level) for level in self._levels])
+
+    @property
+    def n_prototypes_(self) -> int:
+        return sum(map(len, self._levels))
+
+    def staged_prototypes(self) -> Iterator[tuple[Array, Array]]:
+        """Yield the prototypes of each stage of `staged_predict`, and their labels.
+
+        Yields
+        ------
+        prototypes : ndarray of shape (n_prototypes, n_features)
+        labels : ndarray of shape (n_prototypes,)
+            Classes or cluster numbers; all 0 for a regressor.
+        """
+        lasts = (levels[-1] for levels in self._staged_levels())
+        return ((self._in_units_of_X(last), self._names(last.labels)) for last in lasts)
+
+    def _names(self, labels: Array) -> Array:
+        return labels
+
+    @property
+    def prototype_labels_(self) -> Array:
+        return self._names(np.concatenate([level.labels for level in self._levels]))
+
+    def apply(self, X: Data) -> Array:
+        """Return the index, in `prototypes_`, of the prototype that wins each row.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_rows, n_features)
+
+        Returns
+        -------
+        ndarray of shape (n_rows,)
+        """
+        winners = self._answer(Codebook.winners, self._read(X)).astype(np.intp)
+        return winners + self.n_prototypes_ - len(self._levels[-1])
+
+    def predict(self, X: Data) -> Array:
+        """Return each row's most probable class or cluster, or its predicted value.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_rows, n_features)
+
+        Returns
+        -------
+        ndarray of shape (n_rows,) or (n_rows, n_outputs)
+        """
+        return self._predict(self._read(X), self._levels)
+
+    def staged_predict(self, X: Data) -> Iterator[Array]:
+        """Yield a prediction for each level of a tree, or each entry of a flat `history_`.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_rows, n_features)
+
+        Yields
+        ------
+        ndarray of shape (n_rows,) or (n_rows, n_outputs)
+        """
+        X = self._read(X)
+        return (self._predict(X, levels) for levels in self._staged_levels())

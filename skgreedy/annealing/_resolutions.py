@@ -1,0 +1,49 @@
+"""Turn a tree's `resolutions` into the columns that each level sees."""
+
+import re
+from collections.abc import Sequence
+from numbers import Integral, Real
+from typing import Any
+
+import numpy as np
+
+from skgreedy._core.typing import Array
+
+
+def _columns(resolution: Any, n_columns: int, names: Array | None) -> Array:
+    everything = np.arange(n_columns)
+    if isinstance(resolution, str):
+        if names is None:
+            raise ValueError(
+                f"resolutions has the pattern {resolution!r}, but X has no column names. Pass a "
+                "DataFrame, as from set_output(transform='pandas'), or use counts or slices."
+            )
+        try:
+            pattern = re.compile(resolution)
+        except re.error as error:
+            raise ValueError(f"resolutions has a bad pattern, {resolution!r}: {error}.") from error
+        return everything[[pattern.search(name) is not None for name in names]]
+    if isinstance(resolution, slice):
+        ends = [end for end in (resolution.start, resolution.stop) if end is not None]
+        fits = all(abs(end) <= n_columns for end in ends)
+        return np.sort(everything[resolution]) if fits else everything[:0]
+    if isinstance(resolution, Integral) and not isinstance(resolution, bool):
+        return everything[: int(resolution) if 0 < int(resolution) <= n_columns else 0]
+    if isinstance(resolution, Real) and 0 < float(resolution) <= 1:
+        return everything[: max(1, round(float(resolution) * n_columns))]
+    raise ValueError(
+        f"resolutions has the entry {resolution!r}; each must be a count of columns, a share of "
+        "them in (0, 1], a slice or a regular expression."
+    )
+
+
+def level_columns(resolutions: Sequence[Any], n_columns: int, names: Array | None) -> list[Array]:
+    """Return the columns of X that each level sees."""
+    columns = [_columns(resolution, n_columns, names) for resolution in resolutions]
+    for resolution, found in zip(resolutions, columns, strict=True):
+        if not len(found):
+            raise ValueError(
+                f"The entry {resolution!r} of resolutions does not fit X, which has {n_columns} "
+                "columns. Each entry must pick at least one column, and none past the last."
+            )
+    return columns

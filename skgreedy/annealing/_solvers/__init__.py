@@ -1,0 +1,1 @@
+"""Solvers: they take arrays and a task, and return a fitted model."""

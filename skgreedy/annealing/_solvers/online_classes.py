@@ -1,0 +1,233 @@
+"""Learn a classifier, flat or tree, from a stream that may be sorted or bring new classes."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from skgreedy._core.samples import Samples
+from skgreedy._core.saving import record
+from skgreedy._core.typing import Array
+from skgreedy.annealing._model.codebook import Codebook, Embedded, Scores
+from skgreedy.annealing._model.space import by_width
+from skgreedy.annealing._solvers.online import MEMORY, PERIOD, first_children, with_new_prototypes
+from skgreedy.annealing._solvers.online_supervised import SupervisedStream
+from skgreedy.annealing._solvers.partition import draw_by_need
+from skgreedy.annealing._solvers.settings import Settings
+
+_MARGIN_HEATING = (1.0, 1.4)  # Narrow and wide. Learning hotter than is calibrated widens margins.
+_CALIBRATION_PERIOD = 16 * PERIOD  # The right temperature changes slowly.
+_SORTED_SKEW = 0.5  # A chunk whose classes are more skewed than this comes from a sorted stream.
+_REPLAY_ODDS = (0.03, 0.5)  # Bounds on a row's error, as its odds of being replayed.
+
+
+@record
+@dataclass
+class ClassifierStream(SupervisedStream):
+    _min_replays = 0.5
+
+    def relabelled(self, new_codes: Array) -> "ClassifierStream":
+        """Follow the classes to their new positions, after another has joined them."""
+        other = replace(self, levels=[level.relabelled(new_codes) for level in self.levels])
+        if self.summary is not None:
+            other.summary = replace(self.summary, labels=new_codes[self.summary.labels])
+        if len(self.reservoir):
+            other._replace_remembered(1, new_codes[self.remembered.y])
+        return other
+
+    def with_waiting_classes(self, waiting: Samples, settings: Settings) -> Codebook:
+        """Return the last level to predict with, including the classes whose rows still wait."""
+        level, rows = self.levels[-1], self._embed(waiting, settings)
+        if grown := self._with_new_classes(rows):
+            level = self._with_fair_share(grown[0], rows, True, settings)
+        return level.sharpened(self._heating)
+
+    def _last_level(self) -> Codebook:
+        return self.levels[-1].sharpened(self._heating)
+
+    @property
+    def _heating(self) -> float:
+        return by_width(self.levels[-1].width, *_MARGIN_HEATING) if self.optimizer else 1.0
+
+    @property
+    def _n_classes(self) -> int:
+        return int(np.count_nonzero(np.bincount(self.levels[-1].labels)))
+
+    def _stand_in_targets(self, X: Array, labels: Array) -> Array:
+        return labels
+
+    def _replay_odds(self, errors: Array) -> Array:
+        return np.clip(errors, *_REPLAY_ODDS)
+
+    def _restart(self, settings: Settings) -> None:
+        if settings.fine_tune:
+            self.levels[-1] = self._start_tuning(settings)
+        else:
+            sample = self._recall(slice(2 * PERIOD), settings)
+            self.levels[-1] = settings.task.untuned(self.levels[-1], sample)
+
+    def _deepen_if_ready(self, settings: Settings, rng: np.random.Generator) -> None:
+        """Freeze the last level, and give each of its cells one child: its own class's mean."""
+        (X, y, weights), above = self.remembered, self.levels[-1]
+        if not (self.ready_to_deepen(settings.shape, self._n_classes) and above.errors.any()):
+            return
+        space = self._new_space(len(self.levels), settings, rng)
+        Z, labels, points, masses = space.embed(X), [], [], []
+        for rows in first_children(self.levels, X, settings.shape.beam_width):
+            labels.append(np.bincount(y[rows], weights[rows]).argmax())
+            own = rows[y[rows] == labels[-1]]
+            masses.append(weights[own].sum())
+            points.append(weights[own] @ Z[own, :-1] / masses[-1])
+        level = Codebook.of(
+            space, np.array(points, Z.dtype), np.array(masses), 1.0, np.array(labels)
+        )
+        parents = np.arange(len(above), dtype=np.int32)
+        self.levels.append(replace(level, parents=parents, nearest_only=not settings.fine_tune))
+        self.level_start = self.n_seen
+        if grown := self._with_new_classes(self._recall(slice(None), settings)):
+            self.levels[-1] = grown[0]
+        self._restart(settings)
+
+    def _parents(self, rows: Embedded, winners: Array) -> Array:
+        return self.levels[-1].parents[winners] if rows.beam is None else rows.beam[0]
+
+    def _with_new_classes(self, rows: Embedded) -> tuple[Codebook, Array] | None:
+        """Give each class that has no prototype one, at the mean of its rows."""
+        level = self.levels[-1]
+        known = np.bincount(level.labels, minlength=rows.targets.max() + 1) > 0
+        if known[rows.targets].all():
+            return None
+        labels, firsts = np.unique(rows.targets, return_index=True)
+        new = rows.take(firsts[~known[labels]])
+        labels, winners = new.targets, level.winners(new.Z, new.beam)
+        points = np.array([rows.Z[rows.targets == label, :-1].mean(axis=0) for label in labels])
+        parents, masses = self._parents(new, winners), np.full(len(labels), 1e-9)
+        return with_new_prototypes(level, winners, points, labels, parents, masses)
+
+    def _learn_rows(self, rows: Embedded, settings: Settings, rng: np.random.Generator) -> None:
+        n_classes = self._n_classes
+        if grown := self._with_new_classes(rows):
+            self._resize(*grown)
+        skew = self._step(rows, n_classes, settings, rng)
+        if skew > _SORTED_SKEW and self.n_seen > PERIOD:
+            # Classes that have stopped coming need splits too, against those that came later.
+            old = self._recall(rng.integers(len(self.reservoir), size=PERIOD), settings)
+            self._step(old._replace(weights=old.weights / 4), n_classes, settings, rng)
+        self._replay(settings, rng, 2 * skew)
+        self.levels[-1] = self._with_fair_share(
+            self.levels[-1], rows, skew > _SORTED_SKEW, settings
+        )
+
+    def _step(
+        self, rows: Embedded, n_classes: int, settings: Settings, rng: np.random.Generator
+    ) -> float:
+        """Absorb, tune on and split for some rows. Return how skewed their classes are."""
+        level, task = self.levels[-1], settings.task
+        if self.n_seen >= 64 and (self.has_doubled or self.n_streamed % _CALIBRATION_PERIOD == 0):
+            # These rows are still unseen, so they can calibrate the posterior.
+            level = level.sharpened((task.validate(level, rows)[0] / self._heating) ** 0.5)
+        scores = level.score(rows.Z, rows.beam)
+        winners = scores.winners()
+        cells, wrong = winners.copy(), level.labels[winners] != rows.targets
+        if wrong.any():
+            cells[wrong] = scores.of_class(level.labels, rows.targets, wrong).winners()
+        # A beam may hold no prototype of a row's class.
+        found = level.labels[cells] == rows.targets
+        distances = level.space.to_own(rows.Z, level.points, cells)
+        self.cool(distances, level.width, settings.schedule)
+        weights, skew = (rows.weights * found).astype(rows.Z.dtype), _class_skew(level, rows)
+        tally = np.bincount(winners, rows.weights * wrong, len(level))
+        if self.optimizer is None:
+            shares = scores.of_class(level.labels, rows.targets)
+            shares.values[:] *= min(level.temperature / self.temperature, 1e6)
+            shares.associate(weights)
+            self._absorb(level, rows, shares, tally, settings, MEMORY)
+        else:
+            rate = self._rate(settings) * (1 - skew)
+            level = self.optimizer.step(task, level, rows, rate, rng, scores)[0]
+            # Tuning moves the borders, so a row goes wholly to its winner, as at temperature 0.
+            self._absorb(level, rows, Scores(weights[None], cells[None]), tally, settings)
+        needs = np.where(self.unstable(distances) | ~found, wrong * rows.weights, 0)
+        self._split(rows, needs, np.where(found, cells, winners), n_classes, settings, rng)
+        return skew
+
+    def _split(
+        self,
+        rows: Embedded,
+        needs: Array,
+        cells: Array,
+        n_classes: int,
+        settings: Settings,
+        rng: np.random.Generator,
+    ) -> None:
+        """Split the cells of badly served rows, towards those rows."""
+        level, depth = self.levels[-1], len(self.levels) - 1
+        budget = max(settings.shape.stream_budget(depth, self.n_seen, n_classes), n_classes)
+        room = self._room(budget, n_classes, settings)
+        if len(level) >= budget:
+            if settings.half_life is None:
+                # Prototypes change hands only for classes that came too late to get their share.
+                needs = needs * (
+                    np.bincount(level.labels)[rows.targets] < len(level) / n_classes / 3
+                )
+            room = min(1 + budget // 32, int(np.count_nonzero(needs)) // 4)
+        if len(chosen := draw_by_need(needs, room, rng)):
+            new, cells = rows.take(chosen), cells[chosen]
+            own = (level.labels[cells] == new.targets)[:, None]
+            points = new.Z[:, :-1] + 0.5 * own * (level.points[cells] - new.Z[:, :-1])
+            parents, penalties = self._parents(new, cells), np.zeros(len(cells))
+            if self.n_fitted and level.tuned_classes:
+                # Long-tuned prototypes stand back from the rows. Let a newcomer just win its own.
+                lines = level.space.affine(points, level.metric, 1 / level.temperature)
+                lead = np.einsum("ij,ij->i", lines, new.Z) + level.bias[cells]
+                lead -= level.score(new.Z, new.beam).values.max(axis=0)
+                penalties = np.maximum(lead - 1, 0)
+            added = (cells, points, new.targets, parents, 2 * new.weights, penalties)
+            self._resize(*with_new_prototypes(level, *added))
+        self._trim(budget, len(level), settings)
+
+    def _with_fair_share(
+        self, level: Codebook, rows: Embedded, skewed: bool, settings: Settings
+    ) -> Codebook:
+        """Give a class that is new, or that floods the stream, no more than its share."""
+        if self.optimizer is None or self.n_seen <= PERIOD:
+            return level
+        usual = np.bincount(level.labels, level.masses)
+        here = np.bincount(rows.targets, rows.weights, len(usual))
+        label = int((here / np.maximum(usual, here + 1e-300)).argmax())
+        if not (skewed or here[label] > 0.4 * usual[label]):
+            return level
+        old = self._recall(slice(0, None, 1 + len(self.reservoir) // PERIOD), settings)
+        return _with_fair_bias(level, label, max(usual[label] / usual.sum(), 2 / PERIOD), rows, old)
+
+
+def _class_skew(level: Codebook, rows: Embedded) -> float:
+    """Return 0 if the chunk's classes come in about their usual shares, and up to 1 if not."""
+    usual = np.bincount(level.labels, level.masses) + 1e-9
+    here = np.bincount(rows.targets, rows.weights, len(usual)) + 1e-9
+    usual, here = usual / usual.sum(), here / here.sum()
+    chance = 3 * np.sqrt(usual / len(rows.Z)) + 2 / len(rows.Z)
+    return float(
+        min(1, (np.maximum(here - usual - chance, 0) / np.maximum(1 - usual - chance, 0.05)).sum())
+    )
+
+
+def _with_fair_bias(
+    level: Codebook, label: int, share: float, new: Embedded, old: Embedded
+) -> Codebook:
+    """Shift a class's bias to the least log loss on its new rows and on the others' old ones.
+
+    Tuned prototypes stand back from their rows, so a newcomer in the midst of its own would win
+    everyone's. `share` is the weight of the class's own rows in the loss.
+    """
+    mine = (level.labels == label).astype(np.int32)
+    shifts, losses = np.linspace(-40, 10, 101), np.zeros(101)
+    for side, part, chosen in ((1, new, new.targets == label), (0, old, old.targets != label)):
+        if not chosen.any():
+            return level
+        Z, _, weights, beam = part.take(chosen)
+        sides = np.log(replace(level, labels=mine).posterior(level.score(Z, beam), 2, 0) + 1e-30)
+        against = (sides[:, 0] - sides[:, 1] - shifts[:, None]) * (1 if side else -1)
+        mean_loss = np.logaddexp(0, against) @ weights / weights.sum()
+        losses += mean_loss * (share if side else 1 - share)
+    shift = shifts[losses.argmin()]
+    return replace(level, bias=level.bias + float(shift) * mine.astype(level.bias.dtype))

@@ -1,0 +1,306 @@
+"""Learn from a stream with targets: absorb each chunk, tune on it, split, and replay old rows."""
+
+from abc import abstractmethod
+from dataclasses import dataclass, replace
+from typing import ClassVar, Self
+
+import numpy as np
+
+from skgreedy._core.samples import Samples, Summary
+from skgreedy._core.saving import record
+from skgreedy._core.typing import Array
+from skgreedy.annealing._model import readers
+from skgreedy.annealing._model.codebook import Codebook, Embedded, Scores
+from skgreedy.annealing._model.predictor import PrototypeModel, route
+from skgreedy.annealing._model.space import Space, by_width
+from skgreedy.annealing._solvers.online import PERIOD, Stream, absorb, with_new_prototypes
+from skgreedy.annealing._solvers.optimizer import Optimizer, start_tuning, typical_distance
+from skgreedy.annealing._solvers.partition import draw_by_need
+from skgreedy.annealing._solvers.scaling import supervised_space
+from skgreedy.annealing._solvers.settings import Settings
+from skgreedy.annealing._tasks.regression import fit_ridge, with_local_models
+
+_STAND_INS = 2048  # For the rows of `fit`. They leave about half the reservoir to new ones.
+_RESCALINGS = (1, 2, 8, 64, 256, 1024)  # Counts of rows. After the last, scales hardly change.
+_SCALING_ROWS, _TUNING_ROWS = 768, 512  # Smaller samples than in `fit`, since they recur.
+_FIRST_RATE, _STEADY_ROWS = (1.6, 3.0), (4000, 8000)  # Narrow and wide. One pass needs bold steps.
+_RATE_AFTER_FIT = 0.25  # The reservoir then holds only stand-ins for the old rows.
+_TUNED_MEMORY = 3.0  # Under tuning, the pull to the mean serves only to place young prototypes.
+_YOUNG_ROWS, _MAX_REPLAYS = 6000, 2  # A young level gains most from replay.
+
+
+@dataclass
+class SupervisedStream(Stream):
+    # Replayed batches a chunk, however old the level.
+    _min_replays: ClassVar[float]
+
+    optimizer: Optimizer | None = None
+    # Where the rows of `fit` lay, until the stream begins.
+    summary: Summary | None = None
+    # The numbers of labels and of varying columns when the columns were last scaled.
+    scaled_for: tuple[int, int] = (0, 0)
+    # When to scale them again, once what has newly come has settled in.
+    next_rescaling: int = 0
+
+    @classmethod
+    def after_fit(cls, samples: Samples, winners: Array, settings: Settings) -> Self:
+        (X, y, weights), stream = samples, super().after_fit(samples, winners, settings)
+        summary = Summary.of(X, weights / stream.weight_unit, winners, settings.task.labels(y))
+        return replace(stream, summary=summary)
+
+    @abstractmethod
+    def _stand_in_targets(self, X: Array, labels: Array) -> Array: ...
+
+    @abstractmethod
+    def _learn_rows(self, rows: Embedded, settings: Settings, rng: np.random.Generator) -> None: ...
+
+    @abstractmethod
+    def _restart(self, settings: Settings) -> None:
+        """Make the last level ready to learn, after its coordinates have changed."""
+
+    def _copy(self) -> Self:
+        other = super()._copy()
+        other.optimizer = self.optimizer and self.optimizer.copy()
+        return other
+
+    def _resume(self, model: PrototypeModel, settings: Settings, rng: np.random.Generator) -> None:
+        super()._resume(model, settings, rng)
+        assert self.summary is not None
+        X, labels = self.summary.draw(min(self.n_fitted, _STAND_INS), rng)
+        stand_ins = Samples(X, self._stand_in_targets(X, labels), np.ones(len(X)))
+        self._remember(stand_ins, settings, rng, self.n_fitted)
+        self.summary = None
+
+    def _embed(self, rows: Samples, settings: Settings) -> Embedded:
+        level, beam = self.levels[-1], route(self.levels[:-1], rows.X, settings.shape.beam_width)
+        targets = settings.task.standardise(rows.y, level.outputs)
+        return Embedded(level.space.embed(rows.X), targets, rows.weights, beam)
+
+    def _recall(self, chosen: Array | slice, settings: Settings) -> Embedded:
+        return self._embed(self.remembered.take(chosen), settings)
+
+    def _learn(self, chunk: Samples, settings: Settings, rng: np.random.Generator) -> None:
+        self._remember(chunk, settings, rng)
+        if not settings.fine_tune:
+            self.optimizer = None
+        if len(self.levels) < 2 and self._scales_are_due(settings):
+            self._rescale(settings, rng)
+        elif len(self.levels) < 2 and self._has_drifted(settings):
+            self._rescale(settings, rng)
+            if settings.half_life is not None:
+                wait = PERIOD * int(1 + 6 * settings.half_life / PERIOD)
+                self.next_rescaling = self.n_streamed + wait
+        elif self.optimizer is None and settings.fine_tune:
+            self._start_tuning(settings)
+        self._deepen_if_ready(settings, rng)
+        self._learn_rows(self._embed(chunk, settings), settings, rng)
+
+    def _deepen_if_ready(self, settings: Settings, rng: np.random.Generator) -> None:
+        """Begin a tree's next level."""
+
+    def _scales_are_due(self, settings: Settings) -> bool:
+        """Scales are chosen a few times early on, and later if classes or columns come alive."""
+        (X, y, _), count = self.remembered, self.n_streamed
+        if count != self.next_rescaling and (count < 4 * self.n_fitted or self.n_fitted > PERIOD):
+            return False
+        planned = count in (*_RESCALINGS, self.next_rescaling)
+        if not planned and (count <= _RESCALINGS[-1] or count % (2 * PERIOD)):
+            return False
+        n_labels = int(np.count_nonzero(np.bincount(settings.task.labels(y))))
+        if not (planned or self.has_doubled or n_labels >= 2 * self.scaled_for[0]):
+            return False
+        varying = int(np.count_nonzero(np.ptp(X, axis=0))) if X.shape[1] <= 128 else 0
+        if not planned:
+            if (n_labels, varying) <= self.scaled_for:
+                return False
+            self.next_rescaling = count + _RESCALINGS[-1]
+        self.scaled_for = (n_labels, varying)
+        return True
+
+    def _has_drifted(self, settings: Settings) -> bool:
+        """Return whether the remembered rows have left the range that the coordinates suit."""
+        level, half_life = self.levels[0], settings.half_life or np.inf
+        if self.n_streamed % (PERIOD * int(np.clip(2 * half_life / PERIOD, 2, 8))):
+            return False
+        sample = self._recall(slice(0, None, 1 + len(self.reservoir) // 64), settings)
+        # When the coordinates were chosen, rows and outputs had a size and a spread of about 1.
+        sizes, spreads = self._target_sizes(sample.targets)
+        sizes.append(float(np.median(level.space.from_centre(sample.Z[:, :-1]))) / 2)
+        spreads.append(float(sample.Z.var(axis=0).sum()) * 10)
+        clipped = 0.0
+        if (bounds := level.space.bounds) is not None:
+            X = self.remembered.X[::64, level.space.columns]
+            clipped = float(((bounds[0] > X) | (bounds[1] < X)).mean(axis=0).max())
+        # Stand-ins for the rows of `fit` may be less spread than those were.
+        real = self.n_streamed > min(2 * self.n_fitted, 4 * half_life)
+        if self.optimizer is not None:
+            # Steps that were sized for far larger cells would scatter the present ones.
+            squared_step = 4 * (level.width + 1) * self.optimizer.radius**2
+            spreads.append(typical_distance(level, sample) / squared_step)
+        return max(sizes) > 3 or clipped > 0.2 or (real and any(0 < v < 0.01 for v in spreads))
+
+    def _target_sizes(self, targets: Array) -> tuple[list[float], list[float]]:
+        """Return the squared sizes and spreads of standardised targets, if they have any."""
+        return [], []
+
+    def _new_space(self, depth: int, settings: Settings, rng: np.random.Generator) -> Space:
+        (X, y, weights), task = self.remembered, settings.task
+        rows = Samples(X, task.standardise(y, task.output_scales(y, weights)), weights)
+        return supervised_space(
+            rows, settings.shape.columns_at(depth), settings, rng, _SCALING_ROWS
+        )
+
+    def _rescale(self, settings: Settings, rng: np.random.Generator) -> None:
+        (X, y, _), space = self.remembered, self._new_space(0, settings, rng)
+        labels = settings.task.labels(y)
+        if not self.levels:
+            level = Codebook.of(space, space.embed(X[:1])[:, :-1], np.zeros(1), 1.0, labels[:1])
+        else:
+            level = replace(self.levels[0].moved_to(space), temperature=1.0)
+            if settings.half_life is not None:
+                level = _with_idle_moved(level, space.embed(X), labels, rng)
+        self.levels = [level]
+        self._restart(settings)
+
+    def _start_tuning(self, settings: Settings) -> Codebook:
+        """Make an optimizer, and return the last level as it would have it."""
+        sample = self._recall(slice(_TUNING_ROWS), settings)
+        level, optimizer = start_tuning(settings.task, self.levels[-1], sample, settings.rescale)
+        # A stream's bold steps make sharing noisy, so it pays only with very many columns.
+        sharing = optimizer.sharing * min(1, (level.width / 2000) ** 2)
+        # One pass is too short for dropout to pay.
+        self.optimizer = replace(optimizer, dropout=0.0, sharing=sharing, shrinkage=0.002 * sharing)
+        return level
+
+    def _resize(self, level: Codebook, origins: Array) -> None:
+        self.levels[-1] = level
+        if self.optimizer is not None:
+            self.optimizer.take(origins)
+
+    def _rate(self, settings: Settings) -> float:
+        width = self.levels[-1].width
+        age = min(self.n_seen - self.level_start, 2 * (settings.half_life or np.inf))
+        rate = by_width(width, *_FIRST_RATE) / np.sqrt(1 + age / by_width(width, *_STEADY_ROWS))
+        return rate * (_RATE_AFTER_FIT if self.n_fitted and settings.half_life is None else 1)
+
+    def _absorb(
+        self,
+        level: Codebook,
+        rows: Embedded,
+        shares: Scores,
+        tally: Array,
+        settings: Settings,
+        memory: float = _TUNED_MEMORY,
+    ) -> None:
+        """Let the past decay, add the chunk's errors, and move prototypes to their shares of it."""
+        decay = settings.decay(len(rows.Z))
+        level = replace(level, masses=level.masses * decay, errors=level.errors * decay + tally)
+        self.levels[-1] = absorb(level, shares, rows.Z, memory)
+
+    def _room(self, budget: int, n_labels: int, settings: Settings) -> int:
+        """Return how many prototypes may be added now."""
+        size = len(self.levels[-1])
+        full = size >= budget and len(self.levels) >= (settings.shape.depth or 0)
+        self.stop_reason = "max_prototypes" if full else "end_of_data"
+        return min(budget, self.n_seen // 4 + n_labels) - size
+
+    def _trim(self, budget: int, size_before: int, settings: Settings) -> None:
+        # `fit` may have sized "auto", or shared out a tree's total, otherwise than a stream does.
+        if self.n_fitted and (settings.shape.is_auto or len(self.levels) > 1):
+            budget = max(budget, size_before)
+        if (excess := len(self.levels[-1]) - budget) > 0:
+            kept = _without_idlest(self.levels[-1], excess)
+            self._resize(self.levels[-1].take(kept), np.flatnonzero(kept))
+
+    def _replay_odds(self, errors: Array) -> Array:
+        return np.ones(len(errors))
+
+    def _replay(self, settings: Settings, rng: np.random.Generator, at_least: float = 0) -> None:
+        """Tune on remembered rows, often while the level is young."""
+        if self.optimizer is None or len(self.reservoir) < 32:
+            return
+        young = min(_MAX_REPLAYS, _YOUNG_ROWS / (self.n_seen - self.level_start + 1))
+        count = max(young, self._min_replays, at_least) * min(1, self.n_streamed / PERIOD)
+        errors = np.array(self.reservoir.arrays[3])
+        for _ in range(int(count + rng.random())):
+            chosen = draw_by_need(self._replay_odds(errors), PERIOD, rng)
+            rows, rate = self._recall(chosen, settings), self._rate(settings)
+            self.levels[-1], errors[chosen] = self.optimizer.step(
+                settings.task, self.levels[-1], rows, rate, rng
+            )
+        self._replace_remembered(3, errors)
+
+
+@record
+@dataclass
+class RegressorStream(SupervisedStream):
+    _min_replays = 1.0
+
+    def _last_level(self) -> Codebook:
+        return self.levels[-1]
+
+    def _stand_in_targets(self, X: Array, labels: Array) -> Array:
+        return readers.outputs(self.levels[0], self.levels[0].space.embed(X), None)
+
+    def _target_sizes(self, targets: Array) -> tuple[list[float], list[float]]:
+        return [np.median(targets**2, axis=0).max()], [targets.var(axis=0).mean()]
+
+    def _restart(self, settings: Settings) -> None:
+        outputs = settings.task.output_scales(*self.remembered[1:])
+        self.levels = [replace(self.levels[0], outputs=outputs)]
+        rows = self._recall(slice(None), settings)
+        self.levels = [with_local_models(self.levels[0], rows, fit_ridge(rows))]
+        # One pass is too short for a hot start to pay.
+        self.levels = [self._start_tuning(settings).sharpened(3)]
+
+    def _learn_rows(self, rows: Embedded, settings: Settings, rng: np.random.Generator) -> None:
+        assert self.optimizer is not None
+        level, scores = self.levels[0], self.levels[0].score(rows.Z)
+        cells = scores.winners()
+        distances = level.space.to_own(rows.Z, level.points, cells)
+        self.cool(distances, level.width, settings.schedule)
+        rate = self._rate(settings)
+        level, errors = self.optimizer.step(settings.task, level, rows, rate, rng, scores)
+        shares = Scores(rows.weights.astype(rows.Z.dtype)[None], cells[None])
+        errors = errors * rows.weights
+        self._absorb(level, rows, shares, np.bincount(cells, errors, len(level)), settings)
+
+        level, budget = self.levels[0], settings.shape.stream_budget(0, self.n_seen, 1)
+        budget = 1 + budget // 4 if settings.shape.is_auto else budget
+        needs = np.where(self.unstable(distances), errors, 0)
+        if len(chosen := draw_by_need(needs, self._room(budget, 1, settings), rng)):
+            cells, masses = cells[chosen], 2 * rows.weights[chosen]
+            points, zeros = (rows.Z[chosen, :-1] + level.points[cells]) / 2, level.labels[cells]
+            self._resize(*with_new_prototypes(level, cells, points, zeros, zeros, masses))
+        self._trim(budget, len(level), settings)
+        self._replay(settings, rng)
+
+
+def _with_idle_moved(
+    level: Codebook, Z: Array, labels: Array, rng: np.random.Generator
+) -> Codebook:
+    """Move the prototypes that the stream has left behind on to rows of their label."""
+    order = rng.permutation(len(labels))
+    order = order[np.argsort(labels[order], kind="stable")]
+    first, last = (np.searchsorted(labels[order], level.labels, end) for end in ("left", "right"))
+    idle = (np.bincount(level.winners(Z), minlength=len(level)) == 0) & (first < last)
+    points = level.points.copy()
+    points[idle] = Z[order[rng.integers(first[idle], last[idle])], :-1]
+    return replace(level, points=points)
+
+
+def _without_idlest(level: Codebook, count: int) -> Array:
+    """Mask out the idlest prototypes of crowded classes; never the last of a class or cell."""
+    by_class, by_parent = np.bincount(level.labels), np.bincount(level.parents)
+    class_masses = np.bincount(level.labels, level.masses) + 1e-300
+    use = (level.masses + 1) / class_masses[level.labels] / by_class[level.labels]
+    kept = np.ones(len(level), bool)
+    for k in np.argsort(use, kind="stable"):
+        label, parent = level.labels[k], level.parents[k]
+        if by_class[label] > 1 and by_parent[parent] > 1:
+            kept[k], count = False, count - 1
+            by_class[label] -= 1
+            by_parent[parent] -= 1
+            if not count:
+                break
+    return kept

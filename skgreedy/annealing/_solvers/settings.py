@@ -1,0 +1,28 @@
+"""An estimator's parameters, as the solvers take them."""
+
+from dataclasses import dataclass
+from typing import Generic, TypeVar
+
+from skgreedy.annealing._model.divergences import Divergence
+from skgreedy.annealing._solvers.annealer import Schedule
+from skgreedy.annealing._solvers.shape import TreeShape
+from skgreedy.annealing._tasks.base import Task
+
+AnyTask = TypeVar("AnyTask", bound=Task, covariant=True)
+
+
+@dataclass(frozen=True)
+class Settings(Generic[AnyTask]):
+    task: AnyTask
+    divergence: str | Divergence
+    schedule: Schedule
+    shape: TreeShape
+    # Whether to learn how much each column counts.
+    rescale: bool
+    fine_tune: bool
+    half_life: float | None
+    n_jobs: int | None
+
+    def decay(self, n_rows: int) -> float:
+        """Return how much the past still counts after so many more rows of a stream."""
+        return 1.0 if self.half_life is None else 0.5 ** (n_rows / self.half_life)

@@ -1,0 +1,100 @@
+"""The questions that solvers ask. A new kind of target is a new subclass, and no new solver."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from typing import Any, ClassVar, NamedTuple
+
+import numpy as np
+
+from skgreedy._core.typing import Array
+from skgreedy.annealing._model.codebook import Codebook, Embedded, Scores
+
+
+class Task(ABC):
+    # The key of the error in `history_`.
+    error_name: ClassVar[str] = "error"
+
+    @abstractmethod
+    def errors(self, level: Codebook, rows: Embedded) -> tuple[Array, Array]:
+        """Return each row's winner, and its error."""
+
+    def error_unit(self, level: Codebook) -> float:
+        """Return the factor from `errors` to the units that the user sees."""
+        return 1.0
+
+    def mean_error(self, level: Codebook) -> float:
+        """Return the mean error that a level has tallied, in the user's units."""
+        return float(level.errors.sum() / max(level.masses.sum(), 1e-300) * self.error_unit(level))
+
+
+class Criterion(NamedTuple):
+    """What guides one run of annealing."""
+
+    # (prototypes, each row's cell, its weight) -> (the error, each cell's need for a split)
+    measure: Callable[[Codebook, Array, Array], tuple[float, Array]]
+    # Gives annealed prototypes whatever else they need in order to predict.
+    complete: Callable[[Codebook], Codebook] = lambda level: level
+
+
+class SupervisedTask(Task):
+    """The methods are in the order in which `fit` calls them. The defaults leave things alone."""
+
+    # Values this many spans outside the bulk of their column are clipped.
+    outlier_reach: ClassVar[float]
+    # Whether the size search always tries the smallest model, which is linear.
+    tries_linear_model: ClassVar[bool] = False
+    # Whether the scores are calibrated. The learned metric must then leave their scale alone.
+    calibrates: ClassVar[bool] = False
+
+    def output_scales(self, y: Array, weights: Array) -> Array | None:
+        """Return what `standardise` needs. A codebook keeps it, as `outputs`."""
+        return None
+
+    def standardise(self, y: Array, scales: Array | None) -> Array:
+        return y
+
+    @abstractmethod
+    def as_vectors(self, y: Array) -> Array:
+        """Return a vector a row, whose mean over some rows is a prediction for them."""
+
+    @abstractmethod
+    def unit_tolerance(self, width: int) -> float:
+        """Return by what factor columns' ranges may differ, for their own units to be tried."""
+
+    @abstractmethod
+    def labels(self, y: Array) -> Array:
+        """Return each row's label. In annealing, a row meets only the prototypes of its label."""
+
+    @abstractmethod
+    def criterion(self, rows: Embedded, rng: np.random.Generator) -> Criterion: ...
+
+    @abstractmethod
+    def start_tuning(
+        self, level: Codebook, sample: Embedded, distance: float
+    ) -> tuple[Codebook, dict[str, Any]]:
+        """Return the level to tune, and the optimizer's settings. `distance` is a typical row's."""
+
+    def sampling_odds(self, errors: Array) -> Array:
+        """Return how likely rows with these errors are to be drawn in a pass of fine-tuning."""
+        return np.ones_like(errors)
+
+    @abstractmethod
+    def gradient(
+        self, level: Codebook, scores: Scores, rows: Embedded, weights: Array
+    ) -> tuple[Array, dict[str, Array]]:
+        """Turn `scores`, in place, into the slope of minus the loss with respect to them.
+
+        Return each row's error, and the slopes of the task's own fields of the codebook.
+        """
+
+    @abstractmethod
+    def validate(self, level: Codebook, held_out: Embedded) -> tuple[float, float]:
+        """Return the factor on the scores that calibrates them, and the loss after it."""
+
+    def untuned(self, level: Codebook, sample: Embedded) -> Codebook:
+        """Make annealed prototypes fit to predict without fine-tuning."""
+        return level
+
+    @abstractmethod
+    def loss_of_one_row(self, mean_loss: float) -> float:
+        """Return how much one unlucky held-out row adds to the total loss."""

@@ -1,0 +1,120 @@
+"""Classes, under the log loss. Each prototype has one, and targets are their codes."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from skgreedy._core.typing import Array
+from skgreedy.annealing._model import kernels
+from skgreedy.annealing._model.codebook import SMOOTHING, Codebook, Embedded, Scores
+from skgreedy.annealing._model.space import by_width
+from skgreedy.annealing._tasks.base import Criterion, SupervisedTask
+
+_NEGLIGIBLE_WEIGHT = 1e-3  # Mistakes on rows of less than this, of the mean, earn no prototype.
+_UNIT_TOLERANCE = (3, 30)  # Narrow and wide. Many columns are more often of one kind, as pixels.
+_MARGIN_SHARE = 0.35  # Of the median margin: at this temperature most rows feel a rival class.
+_DROPOUT = 0.2  # Keeps a prototype from relying on its neighbours.
+_NOISY_ERROR = 0.07  # Below this error rate there is less noise to resist, and less dropout.
+_ODDS_PER_ERROR, _MIN_ODDS = 20, 0.02  # Rows that are surely right teach little, so come seldom.
+_CALIBRATION_REACH = 4.0  # One calibration changes the scores by this factor at most.
+
+
+def miss_probabilities(level: Codebook, rows: Embedded, factors: Sequence[float] = (1,)) -> Array:
+    """Return 1 - the posterior of each row's class, with the scores times each factor."""
+    misses = np.empty((len(factors), len(rows.Z)))
+    for block in level.blocks(len(rows.Z)):
+        part = rows.take(block)
+        scores = level.score(part.Z, part.beam)
+        own = scores.per_candidate(level.labels) == part.targets
+        for line, factor in zip(misses, factors, strict=True):
+            values = np.maximum(scores.values * float(factor), kernels.ABSENT)
+            line[block] = kernels.contrast(values, own, part.weights.astype(values.dtype))
+    return misses
+
+
+def _margin_temperature(level: Codebook, rows: Embedded) -> tuple[float, float]:
+    """Return a temperature that suits the margins between classes, and the error rate."""
+    scores = level.score(rows.Z, rows.beam)
+    own = scores.per_candidate(level.labels) == rows.targets
+    right = np.where(own, scores.values, kernels.ABSENT).max(axis=0)
+    wrong = np.where(own, kernels.ABSENT, scores.values).max(axis=0)
+    margins = np.abs(right - wrong)[np.minimum(right, wrong) > kernels.ABSENT / 2]
+    margins = margins.astype(float) * level.temperature
+    # Smaller margins are ties, as between classes that share a point.
+    margins = margins[margins > 1e-9]
+    temperature = _MARGIN_SHARE * float(np.median(margins)) if len(margins) else 1.0
+    return temperature, float(np.average(wrong > right, weights=rows.weights))
+
+
+class Classification(SupervisedTask):
+    # Prototypes suffer only from values so far out that the others lose their precision.
+    outlier_reach = 1000
+    calibrates = True
+
+    def errors(self, level: Codebook, rows: Embedded) -> tuple[Array, Array]:
+        winners = level.winners(rows.Z, rows.beam)
+        return winners, level.labels[winners] != rows.targets
+
+    def as_vectors(self, y: Array) -> Array:
+        return (y[:, None] == np.unique(y)).astype(np.float32)
+
+    def unit_tolerance(self, width: int) -> float:
+        return by_width(width, *_UNIT_TOLERANCE)
+
+    def labels(self, y: Array) -> Array:
+        return y
+
+    def criterion(self, rows: Embedded, rng: np.random.Generator) -> Criterion:
+        """Split the cells whose rows are misclassified."""
+
+        def measure(level: Codebook, cells: Array, weights: Array) -> tuple[float, Array]:
+            needs = np.bincount(cells, weights * self.errors(level, rows)[1], len(level))
+            return float(needs.sum()), needs * (needs > _NEGLIGIBLE_WEIGHT / len(cells))
+
+        return Criterion(measure)
+
+    def start_tuning(
+        self, level: Codebook, sample: Embedded, distance: float
+    ) -> tuple[Codebook, dict[str, Any]]:
+        temperature, error = _margin_temperature(level, sample)
+        # Class weights may shift the odds by more than tuning could make up for.
+        size, weights = level.labels.max() + 1, sample.weights / sample.weights.mean()
+        totals = np.bincount(sample.targets, weights, size)
+        counts = np.bincount(sample.targets, minlength=size)
+        odds = np.where(counts > 0, totals / np.maximum(counts, 1), 1)
+        bias = np.log(odds).astype(level.bias.dtype)[level.labels]
+        return replace(level, temperature=temperature, bias=bias, tuned_classes=True), {
+            "dropout": _DROPOUT * min(1, error / _NOISY_ERROR),
+            "sharing": level.space.euclidean * by_width(level.width, 0, 1),
+        }
+
+    def sampling_odds(self, errors: Array) -> Array:
+        return np.clip(_ODDS_PER_ERROR * errors, _MIN_ODDS, 1)
+
+    def gradient(
+        self, level: Codebook, scores: Scores, rows: Embedded, weights: Array
+    ) -> tuple[Array, dict[str, Array]]:
+        own = scores.per_candidate(level.labels) == rows.targets
+        return kernels.contrast(scores.values, own, weights), {}
+
+    def validate(self, level: Codebook, held_out: Embedded) -> tuple[float, float]:
+        """Try a grid of factors, and end on the vertex of a parabola."""
+        logs, spacing = np.linspace(-1, 1, 5), 0.5
+        misses = miss_probabilities(level, held_out, (_CALIBRATION_REACH**logs).tolist())
+        losses = -np.log(1 + SMOOTHING - misses) @ held_out.weights / held_out.weights.sum()
+        # A light prior keeps the factor near 1 when the rows say little, as when none is wrong.
+        losses += 0.5 * logs**2 / len(held_out.Z)
+        best, shift = int(losses.argmin()), 0.0
+        if 0 < best < len(logs) - 1:
+            below, at, above = losses[best - 1 : best + 2]
+            shift = (below - above) / (2 * (below - 2 * at + above) + 1e-300)
+        return float(_CALIBRATION_REACH ** (logs[best] + spacing * shift)), float(losses[best])
+
+    def untuned(self, level: Codebook, sample: Embedded) -> Codebook:
+        level = replace(level, temperature=_margin_temperature(level, sample)[0] / 2)
+        return level.sharpened(self.validate(level, sample)[0])
+
+    def loss_of_one_row(self, mean_loss: float) -> float:
+        return 1.0
