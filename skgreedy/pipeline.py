@@ -8,7 +8,7 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 from sklearn import get_config
-from sklearn.base import clone
+from sklearn.base import BaseEstimator, clone
 from sklearn.exceptions import NotFittedError
 from sklearn.frozen import FrozenEstimator
 from sklearn.pipeline import FeatureUnion, Pipeline, make_pipeline
@@ -57,9 +57,12 @@ def _transform(steps: Steps, X: Data) -> Data:
 
 def _describe(step: Any) -> str:
     """Return text that changes when a step is reset, or given settings that alter its output."""
-    names = {name for name in vars(step) if "_" not in (name[0], name[-1])} - {"n_jobs", "verbose"}
+    if not isinstance(step, BaseEstimator):
+        return type(step).__name__
+    parameters = step.get_params(deep=False)
+    names = tuple(name for name in parameters if name not in ("n_jobs", "verbose"))
     # As text, a NaN equals itself.
-    return repr((type(step).__name__, _is_fitted(step), snapshot(vars(step), tuple(sorted(names)))))
+    return repr((type(step).__name__, _is_fitted(step), snapshot(parameters, names)))
 
 
 def _partial_fit_chain(steps: Steps, batch: Batch, trainable: list[Any]) -> Data:
@@ -241,9 +244,8 @@ class StreamingPipeline(Estimator, Pipeline):
                 step.__dict__ = clone(step).__dict__
             self._train(_partial_fit_chain(transformers, head, trainable), head, state.classes)
             if n_fitted < rows.n_rows:
-                self._transform_and_train(
-                    rows.take(np.arange(n_fitted, rows.n_rows)), state.classes
-                )
+                tail = rows.take(np.arange(n_fitted, rows.n_rows))
+                self._transform_and_train(tail, state.classes)
 
     def _warm_up(self, old: WarmUpState, batch: Batch, classes: Data) -> WarmUpState | None:
         """Learn from a batch, and return the warm-up's next state, or None once it is over."""

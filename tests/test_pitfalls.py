@@ -211,6 +211,8 @@ def test_cutting_saving_and_predicting_do_not_change_a_stream(model, cuts, resum
 def test_any_small_table_gives_finite_answers_row_by_row(
     model, n_rows, n_columns, dtype, exponent, method
 ):
+    if n_rows == 1 and isinstance(model, sg.ScatteringFeatures):
+        method = "partial_fit"  # Its fit refuses to learn a scaling from one row.
     X, y = data(n_rows, n_columns)
     X = (X * 10.0**exponent).astype(dtype)
     model = learn(model, method, X, y)
