@@ -1,19 +1,25 @@
-"""A fitted sum of atoms, and the shorter sums that lead up to it."""
+"""The fitted model: a sum of atoms, and the shorter sums that lead up to it."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 import numpy as np
 
+from skgreedy._core.losses import Loss
 from skgreedy._core.parallel import row_blocks
+from skgreedy._core.samples import Samples
 from skgreedy._core.saving import record
 from skgreedy._core.typing import Array
-from skgreedy.greedy._dictionary import Dictionary
+from skgreedy.greedy.dictionaries import resolve
+from skgreedy.greedy.dictionaries._base import Dictionary, sum_expression
+
+# Matrix products are slow on fewer rows than this.
+MIN_BLOCK = 256
 
 
 def atom_blocks(dictionary: Dictionary, X: Array, atoms: Array) -> Iterator[tuple[slice, Array]]:
     """Yield blocks of rows, each with the atoms' values on it."""
-    for rows in row_blocks(len(X), 16 * len(atoms), min_rows=256):
+    for rows in row_blocks(len(X), 16 * len(atoms), min_rows=MIN_BLOCK):
         block = X[rows]
         yield rows, dictionary.evaluate(block, atoms) if len(atoms) else np.empty((len(block), 0))
 
@@ -27,7 +33,7 @@ def combine(dictionary: Dictionary, X: Array, atoms: Array, coef: Array) -> Arra
 
 
 @record
-@dataclass
+@dataclass(frozen=True)
 class Expansion:
     """Stage i is `decay[i]` times stage i - 1, plus `steps[i]` times the i-th direction.
 
@@ -42,8 +48,6 @@ class Expansion:
     steps: Array
     decay: Array
     mixing: Array | None = None
-    alpha: float = 0.0
-    relevance: Array | None = None
 
     @property
     def intercept(self) -> Array:
@@ -84,10 +88,44 @@ class Expansion:
                 total = decay * total + direction[:, None] * step
                 yield total + self.y_mean
 
-    def stage_errors(self, dictionary: Dictionary, X: Array, y: Array, weights: Array) -> Array:
-        """Return the mean squared error of each stage on each output."""
-        errors = np.zeros_like(self.coef)
+    def stage_losses(self, dictionary: Dictionary, samples: Samples, loss: Loss) -> Array:
+        """Return the weighted sum of the losses of each stage on each output."""
+        (X, y, weights), losses = samples, np.zeros_like(self.coef)
         for rows in row_blocks(len(X), 1, block_bytes=8192):
             for stage, predicted in enumerate(self.stages(dictionary, X[rows])):
-                errors[stage] += weights[rows] @ (predicted - y[rows]) ** 2
-        return errors / weights.sum()
+                losses[stage] += weights[rows] @ loss(y[rows], predicted)
+        return losses
+
+
+@record
+@dataclass(frozen=True)
+class GreedyModel:
+    """All that prediction needs. Its methods take rows that have been clipped."""
+
+    dictionary: str | Dictionary
+    expansion: Expansion
+    # The training RMS error of each stage on each output.
+    stage_errors: Array
+    stop_reason: str
+    clip_limits: Array
+
+    def predict(self, X: Array) -> Array:
+        return self.expansion.predict(resolve(self.dictionary), X)
+
+    def gradient(self, X: Array) -> Array:
+        """Return the derivatives, with shape (n_rows, n_outputs, n_features)."""
+        atoms, coef = self.expansion.atoms, self.expansion.coef
+        gradient = np.zeros((len(X), coef.shape[1], X.shape[1]))
+        for rows in row_blocks(len(X) if len(atoms) else 0, 16 * len(atoms), min_rows=MIN_BLOCK):
+            for output, column in enumerate(coef.T):
+                gradient[rows, output] = resolve(self.dictionary).gradient(X[rows], atoms, column)
+        return gradient
+
+    def formulas(self, names: list[str]) -> list[str]:
+        """Return each output as SymPy source, given that of each column."""
+        atoms = [resolve(self.dictionary).expression(atom, names) for atom in self.expansion.atoms]
+        table = np.vstack([self.expansion.intercept, self.expansion.coef]).T.tolist()
+        return [
+            sum_expression([repr(intercept), *map("{!r}*({})".format, coef, atoms)])
+            for intercept, *coef in table
+        ]

@@ -3,14 +3,14 @@
 from typing import Any
 
 from skgreedy._core.typing import Seed
-from skgreedy.greedy._dictionary import Dictionary
-from skgreedy.greedy._estimator import GreedyRegressor
-from skgreedy.greedy._orthogonal import OrthogonalPursuit
-from skgreedy.greedy._penalised import PenalisedPursuit
-from skgreedy.greedy._pure import PurePursuit, RelaxedPursuit
-from skgreedy.greedy._pursuit import Pursuit
-from skgreedy.greedy._refined import RefinedPursuit
-from skgreedy.greedy._ridges import SmoothRidges
+from skgreedy.greedy._base import GreedyRegressor
+from skgreedy.greedy.dictionaries import resolve
+from skgreedy.greedy.dictionaries._base import Dictionary
+from skgreedy.greedy.rules._base import Settings
+from skgreedy.greedy.rules._orthogonal import OrthogonalRule
+from skgreedy.greedy.rules._penalised import PenalisedRule
+from skgreedy.greedy.rules._pure import PureRule, RelaxedRule
+from skgreedy.greedy.rules._refined import RefinedRule
 
 
 class OrthogonalGreedyRegressor(GreedyRegressor):
@@ -38,11 +38,11 @@ class OrthogonalGreedyRegressor(GreedyRegressor):
     tol : float, default=None
         Stop at this training RMS error, relative to the standard deviation of y.
     cv : int, splitter or list of (train, test) indices, default=None
-        The held-out rows for "auto". None takes five shuffled folds, of which it uses three
-        from 400 rows and one from 4,000. An int takes that many shuffled folds. `partial_fit`
-        does not use it.
+        The held-out rows for "auto". An int takes that many shuffled folds, and None fewer the
+        more rows there are. Both keep each of `groups` whole. `partial_fit` does not use it.
     warm_start : bool, default=False
-        Whether `fit` adds to the atoms that the model has.
+        Whether `fit` adds to the atoms that the model has. On other rows it does so only if
+        that is as good as starting afresh.
     n_jobs : int, default=None
         How many folds to grow at once.
     random_state : int or RandomState, default=None
@@ -65,7 +65,7 @@ class OrthogonalGreedyRegressor(GreedyRegressor):
         The training RMS error of each stage of `staged_predict`.
     clip_limits_ : ndarray of shape (2, n_features)
         X is clipped to these before it meets the atoms. They are infinite, except where default
-        refinement met a wild cell.
+        refinement met an outlier.
     alpha_ : float
         The penalty that was used.
     stop_reason_ : str
@@ -113,22 +113,24 @@ class OrthogonalGreedyRegressor(GreedyRegressor):
         self.random_state = random_state
         self.verbose = verbose
 
-    def _begin(self, *problem: Any) -> Pursuit:
-        alpha = None if isinstance(self.alpha, str) else float(self.alpha)
-        if self.refine and isinstance(self._atoms_source, SmoothRidges):
-            return RefinedPursuit(*problem, alpha=alpha)
-        return (
-            OrthogonalPursuit(*problem) if alpha == 0 else PenalisedPursuit(*problem, alpha=alpha)
-        )
+    @property
+    def _refines(self) -> bool:
+        return self.refine and resolve(self.dictionary)._movable
 
     @property
     def _clips(self) -> bool:
-        return self.refine and self.alpha == "auto" and isinstance(self._atoms_source, SmoothRidges)
+        return self._refines and self.alpha == "auto"
+
+    def _settings(self) -> Settings:
+        rule = RefinedRule if self._refines else PenalisedRule if self.alpha else OrthogonalRule
+        if self.alpha == "auto":
+            return self._settings_for(rule, tunes_alpha=True)
+        return self._settings_for(rule, alpha=float(self.alpha))
 
     @property
     def alpha_(self) -> float:
-        self._check_fitted()
-        return self._expansion_.alpha
+        self._model  # noqa: B018
+        return self._training_.solver.alpha
 
 
 class RelaxedGreedyRegressor(GreedyRegressor):
@@ -146,7 +148,6 @@ class RelaxedGreedyRegressor(GreedyRegressor):
     fit_intercept, tol, cv, warm_start, n_jobs, random_state, verbose
         As in `OrthogonalGreedyRegressor`, whose fitted attributes this class has too, except
         for `alpha_`.
-
 
     Examples
     --------
@@ -181,8 +182,8 @@ class RelaxedGreedyRegressor(GreedyRegressor):
         self.random_state = random_state
         self.verbose = verbose
 
-    def _begin(self, *problem: Any) -> Pursuit:
-        return RelaxedPursuit(*problem)
+    def _settings(self) -> Settings:
+        return self._settings_for(RelaxedRule)
 
 
 class PureGreedyRegressor(GreedyRegressor):
@@ -202,7 +203,6 @@ class PureGreedyRegressor(GreedyRegressor):
     fit_intercept, tol, cv, warm_start, n_jobs, random_state, verbose
         As in `OrthogonalGreedyRegressor`, whose fitted attributes this class has too, except
         for `alpha_`.
-
 
     Examples
     --------
@@ -239,5 +239,5 @@ class PureGreedyRegressor(GreedyRegressor):
         self.random_state = random_state
         self.verbose = verbose
 
-    def _begin(self, *problem: Any) -> Pursuit:
-        return PurePursuit(*problem, shrinkage=float(self.shrinkage))
+    def _settings(self) -> Settings:
+        return self._settings_for(PureRule, shrinkage=float(self.shrinkage))

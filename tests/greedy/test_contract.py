@@ -165,8 +165,8 @@ def test_splitters_decide_the_held_out_rows():
     assert fitted(model, X, y).n_atoms_ > 50
     assert model.set_params(cv=GroupKFold(4)).fit(X, y, groups=groups).n_atoms_ < 10
     assert model.set_params(cv=TimeSeriesSplit(3)).fit(X, y).n_atoms_ < 10
-    with pytest.raises(ValueError, match="GroupKFold"):
-        model.set_params(cv=None).fit(X, y, groups=groups)
+    for cv in (None, 3):
+        assert model.set_params(cv=cv).fit(X, y, groups=groups).n_atoms_ < 10
 
 
 def test_copies_of_a_row_do_not_make_noise_look_learnable():
@@ -175,10 +175,10 @@ def test_copies_of_a_row_do_not_make_noise_look_learnable():
     assert PureGreedyRegressor(dictionary="stump", random_state=0).fit(X, y).n_atoms_ < 10
 
 
-@pytest.mark.parametrize("wild", [999, -1e9])
-def test_one_wild_cell_spoils_neither_the_fit_nor_its_formula(wild):
+@pytest.mark.parametrize("outlier", [999, -1e9])
+def test_one_outlier_spoils_neither_the_fit_nor_its_formula(outlier):
     (X, y), (X_test, y_test) = table(300), table(300, seed=1)
-    X[7, 0] = wild
+    X[7, 0] = outlier
     model = OrthogonalGreedyRegressor(random_state=0).fit(X, y)
     assert model.score(X_test, y_test) > 0.97
     formula = sympy.lambdify(sympy.symbols("x:3"), sympy.sympify(model.to_expression()), "math")

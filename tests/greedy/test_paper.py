@@ -13,7 +13,7 @@ from skgreedy import (
     RelaxedGreedyRegressor,
     RidgeDictionary,
 )
-from skgreedy.greedy import _orthogonal
+from skgreedy.greedy.rules import _orthogonal
 
 
 class Vectors(Dictionary):

@@ -18,8 +18,8 @@ from skgreedy import (
     RelaxedGreedyRegressor,
     RidgeDictionary,
 )
-from skgreedy.greedy._network import Network
-from skgreedy.greedy._ridges import SigmoidDictionary
+from skgreedy.greedy.dictionaries._ridges import SigmoidDictionary
+from skgreedy.greedy.rules._network import Network
 
 DICTIONARIES = ["relu", RidgeDictionary(3), "heaviside", "sigmoid", "stump", "features"]
 RULES = {

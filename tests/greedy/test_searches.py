@@ -7,8 +7,9 @@ import pytest
 from numpy.testing import assert_allclose
 
 from skgreedy import HalfSpaceDictionary, RidgeDictionary
-from skgreedy.greedy._dictionary import Search
-from skgreedy.greedy._halfspaces import StumpDictionary
+from skgreedy.greedy._scaling import Scaling
+from skgreedy.greedy.dictionaries._base import Search
+from skgreedy.greedy.dictionaries._halfspaces import StumpDictionary
 
 
 def every_half_plane(points):
@@ -23,14 +24,21 @@ def every_half_plane(points):
 
 
 def scores(search, values, normalize):
-    values = values - search.mean(values)
-    products = ((values.T @ search.weighted_residual) ** 2).sum(axis=1)
+    values = values - search.fit_intercept * search.weights @ values
+    products = ((values.T * search.weights @ search.residual) ** 2).sum(axis=1)
     return products / (search.weights @ values**2 + 1e-20) if normalize else products
+
+
+def search_for(X, y, weights, fit_intercept):
+    weights, rng = weights / weights.sum(), np.random.default_rng(0)
+    residual, none = y - fit_intercept * weights @ y, np.empty((0, 0))
+    private = Scaling.of(X, weights), np.ones(X.shape[1]), residual, none, none
+    return Search(X, weights, residual, fit_intercept, True, 1, rng, {}, *private)
 
 
 def random_search(X, rng, fit_intercept, n_outputs=1):
     y, weights = rng.standard_normal((len(X), n_outputs)), rng.uniform(0.2, 1, len(X))
-    return Search(X, y, weights, fit_intercept, 0)
+    return search_for(X, y, weights, fit_intercept)
 
 
 POINTS = {
@@ -80,6 +88,6 @@ def test_ridge_search_finds_a_planted_atom(power, width):
     rng = np.random.default_rng(0)
     X = rng.standard_normal((3000, width))
     y = np.maximum(X @ rng.standard_normal(width) - 0.5, 0)[:, None] ** power
-    search, dictionary = Search(X, y, np.ones(len(X)), True, 0), RidgeDictionary(power)
+    search, dictionary = search_for(X, y, np.ones(len(X)), True), RidgeDictionary(power)
     found = scores(search, dictionary.evaluate(X, dictionary.find(search)), True)
     assert found[0] > 0.95 * y.var()

@@ -10,7 +10,7 @@ from sklearn.datasets import make_friedman1
 from sklearn.linear_model import LinearRegression
 
 from skgreedy import OrthogonalGreedyRegressor, PureGreedyRegressor, RelaxedGreedyRegressor
-from skgreedy.greedy import _stream
+from skgreedy.greedy.solvers import _online
 
 RULES = [
     OrthogonalGreedyRegressor(12, random_state=0),
@@ -79,10 +79,10 @@ def test_rare_categories_are_not_forgotten():
     assert_allclose(model.coef_, 10, atol=0.5)
 
 
-def test_a_stream_clips_wild_cells():
-    wild = X[:4096].copy()
-    wild[::1000, 5] = -999
-    model = OrthogonalGreedyRegressor(30, random_state=0).partial_fit(wild, Y[:4096])
+def test_a_stream_clips_outliers():
+    spoilt = X[:4096].copy()
+    spoilt[::1000, 5] = -999
+    model = OrthogonalGreedyRegressor(30, random_state=0).partial_fit(spoilt, Y[:4096])
     assert -2 < model.clip_limits_[0, 5] < 0
     assert error(model) < 0.6
 
@@ -104,8 +104,8 @@ def test_partial_fit_builds_on_fit(model):
 
 
 def test_rows_between_updates_count_as_in_least_squares(monkeypatch):
-    monkeypatch.setattr(_stream, "MATURE_ROWS", 4096)
-    monkeypatch.setattr(_stream, "GROWTH", 0.7)
+    monkeypatch.setattr(_online, "MATURE_ROWS", 4096)
+    monkeypatch.setattr(_online, "GROWTH", 0.7)
     rng = np.random.default_rng(0)
     rows = rng.normal(size=(60_000, 3))
     y = rows @ [1, 2, 3] + rng.normal(size=len(rows))
@@ -125,15 +125,15 @@ def test_rows_between_updates_count_as_in_least_squares(monkeypatch):
 
 
 def test_a_surprise_is_learned_at_once(monkeypatch):
-    monkeypatch.setattr(_stream, "MATURE_ROWS", 2048)
-    monkeypatch.setattr(_stream, "GROWTH", 1)
+    monkeypatch.setattr(_online, "MATURE_ROWS", 2048)
+    monkeypatch.setattr(_online, "GROWTH", 1)
     model = clone(RULES[0]).partial_fit(X[:4096], Y[:4096])
     far = X[4096:5120] + 3
     assert np.abs(model.partial_fit(far, np.full(1024, -50.0)).predict(far) + 50).mean() < 2
 
 
 def test_memory_is_bounded(monkeypatch):
-    monkeypatch.setattr(_stream, "MATURE_ROWS", 4096)
+    monkeypatch.setattr(_online, "MATURE_ROWS", 4096)
     model = clone(RULES[0]).partial_fit(X[: 12 * 1024 - 1], Y[: 12 * 1024 - 1])
     saved = pickle.dumps(model)
     assert 3000 < sum(row.tobytes() in saved for row in X) <= 4096

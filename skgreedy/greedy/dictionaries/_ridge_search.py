@@ -8,11 +8,20 @@ import numpy as np
 
 from skgreedy._core.compile import kernel
 from skgreedy._core.typing import Array
-from skgreedy.greedy._dictionary import Search
+from skgreedy.greedy.dictionaries._base import Search, sample_rows
 
-N_BINS = 48
-# The most numbers of X that a search looks at.
-SAMPLE_SIZE = 1 << 22
+# A search looks at this many numbers of X, within limits on the rows. More would change little.
+SAMPLE_SIZE, MIN_ROWS, MAX_ROWS = 1 << 22, 4096, 1 << 16
+# The fewest directions of each kind to draw, and the fewest of the best to climb from.
+MIN_DIRECTIONS, MIN_CLIMBERS = 16, 4
+# Offsets are scanned in bins within so many standard deviations, lest far rows take them all.
+N_BINS, SCAN_REACH = 48, 4
+# A sigmoid's slope across the scanned range, and the most that climbing may give it.
+SCAN_STEEPNESS, MAX_STEEPNESS = 16, 32
+# Steps uphill. More candidates than `FEW` get a short climb, which leaves them varied.
+LONG_CLIMB, SHORT_CLIMB, FEW = 8, 2, 8
+# The first step's length beside the direction's, and its factor after a success and a failure.
+STRIDE, LONGER, SHORTER = 0.2, 1.3, 0.35
 
 
 @dataclass(frozen=True)
@@ -55,7 +64,9 @@ def _bin(positions: Array, masses: Array, bins: Array) -> None:
     for line in range(positions.shape[0]):
         for kind in range(masses.shape[0]):
             for point in range(positions.shape[1]):
-                position = min(max(positions[line, point], 0.0), last - 1e-3)
+                # Written so that NaN, too, lands in a bin.
+                position = positions[line, point]
+                position = min(position, last - 1e-3) if position > 0 else 0.0
                 left = np.uint32(position)
                 share = (position - left) * masses[kind, point]
                 bins[kind, line, left] += masses[kind, point] - share
@@ -67,11 +78,12 @@ class RidgeSearch:
 
     def __init__(self, search: Search, activation: Activation, normalize: bool) -> None:
         self.search, self.activation, self.normalize = search, activation, normalize
-        self.centre, gain = search.frame
-        self.gain = gain * search.relevance
+        self.centre, _, gain = search._scaling
+        self.gain = gain * search._relevance
         # Higher powers are so nearly dependent that their products need double precision.
         self.dtype: Any = np.float64 if activation.degree > 1 else np.float32
-        rows = search.sample(min(max(SAMPLE_SIZE // len(gain), 4096), 1 << 16))
+        most = min(max(SAMPLE_SIZE // len(gain), MIN_ROWS), MAX_ROWS)
+        rows = sample_rows(len(search.X), most, search.rng)
         gain, self.Z = search.cache.get("ridge", (None, None))
         if not (isinstance(rows, slice) and np.array_equal(gain, self.gain)):
             self.Z = standard_columns(search.X[rows], self.centre, self.gain, self.dtype)
@@ -80,7 +92,8 @@ class RidgeSearch:
         residual = search.residual[rows] - search.fit_intercept * weights @ search.residual[rows]
         residual = residual / max(np.abs(residual).max(), 1e-300)
         self.weights = weights.astype(self.dtype)
-        self.pull = np.ascontiguousarray(residual.T * weights, dtype=self.dtype)
+        # One row an output, times the weights.
+        self.residual = np.ascontiguousarray(residual.T * weights, dtype=self.dtype)
 
     def draw_directions(self, count: int) -> Array:
         """Return unit directions: axes, sparse, dense, and from the residual's moments."""
@@ -88,17 +101,17 @@ class RidgeSearch:
         width = len(Z)
         if width == 1:
             return np.ones((1, 1), self.dtype)
-        pull = np.dot(rng.standard_normal(len(self.pull)), self.pull).astype(self.dtype)
-        linear, quadratic = Z @ pull, Z**2 @ pull
+        weighted = np.dot(rng.standard_normal(len(self.residual)), self.residual).astype(self.dtype)
+        linear, quadratic = Z @ weighted, Z**2 @ weighted
         interest = linear**2 + quadratic**2 / 2 + 1e-30
         leading = np.argsort(-interest)[:count]
         axes = np.zeros((len(leading), width))
         axes[np.arange(len(leading)), leading] = 1
-        dense = rng.standard_normal((count, width)) * self.search.relevance
+        dense = rng.standard_normal((count, width)) * self.search._relevance
         sparse = rng.standard_normal((count // 2, 2, 1)) * rng.choice(axes, (count // 2, 2))
         curved = dense[: count // 4].astype(self.dtype)
         for _ in range(2):
-            curved = (curved @ Z * pull) @ Z.T
+            curved = (curved @ Z * weighted) @ Z.T
             curved /= lengths(curved)[:, None]
         directions = np.vstack([axes, sparse.sum(axis=1), dense[count // 4 :], curved, linear])
         directions *= self.gain > 0
@@ -113,17 +126,16 @@ class RidgeSearch:
     def scan_offsets(self, directions: Array) -> tuple[Array, Array]:
         """Return the best ridge along each direction, facing either way, and its score."""
         positions = directions @ self.Z[:-1]
-        # A few far rows must not take all the bins.
-        reach = 4 * np.sqrt(positions**2 @ self.weights)
+        reach = SCAN_REACH * np.sqrt(positions**2 @ self.weights)
         low = np.maximum(positions.min(axis=1), -reach)
         width = np.maximum(np.minimum(positions.max(axis=1), reach) - low, 1e-9)
         positions -= low[:, None]
         positions *= (N_BINS / width)[:, None]
-        masses = np.vstack([self.pull, self.weights]) if self.normalize else self.pull
+        masses = np.vstack([self.residual, self.weights]) if self.normalize else self.residual
         bins = np.zeros((len(masses), len(directions), N_BINS + 1))
         _bin(positions, masses, bins)
         grid = np.linspace(0, 1, N_BINS + 1)
-        steepness = 1 if self.activation.degree else 16
+        steepness = 1 if self.activation.degree else SCAN_STEEPNESS
         signs, knots = np.repeat([steepness, -steepness], len(grid)), np.tile(grid, 2)
         shapes = self.activation.apply(signs * (grid[:, None] - knots))[0]
         if self.normalize:
@@ -138,16 +150,16 @@ class RidgeSearch:
 
     def _score_and_slope(self, ridges: Array) -> tuple[Array, Array]:
         values, slopes = self.activation.apply(ridges @ self.Z)
-        products = self.pull @ values.T
-        pull = np.dot(products.T, self.pull)
+        products = self.residual @ values.T
+        weighted = np.dot(products.T, self.residual)
         if self.normalize:
             means = values @ self.weights
             score = self._score(products, means, values**2 @ self.weights)
             values -= self.search.fit_intercept * means[:, None]
-            pull -= score[:, None] * values * self.weights
+            weighted -= score[:, None] * values * self.weights
         else:
             score = self._score(products, None, None)
-        slopes *= pull
+        slopes *= weighted
         ascent = slopes @ self.Z.T
         if not self.normalize:
             ascent[:, :-1] -= self.activation.degree * score[:, None] * ridges[:, :-1]
@@ -157,12 +169,13 @@ class RidgeSearch:
         """Move each ridge uphill with a step length of its own; return them and their scores."""
         score, ascent = self._score_and_slope(ridges)
         radius = lengths(self.Z.T).max()
-        stride = np.full(len(ridges), 0.2, self.dtype)
+        stride = np.full(len(ridges), STRIDE, self.dtype)
         for _ in range(n_steps):
             size = stride * lengths(ridges[:, :-1]) / lengths(ascent)
             trial = ridges + size[:, None] * ascent
             length = lengths(trial[:, :-1])
-            trial /= (length if self.activation.degree else np.maximum(length / 32, 1))[:, None]
+            excess = length if self.activation.degree else np.maximum(length / MAX_STEEPNESS, 1)
+            trial /= excess[:, None]
             # Farther out, an atom is the same polynomial on all rows, only larger.
             reach = radius * lengths(trial[:, :-1])
             np.clip(trial[:, -1], -reach, reach, out=trial[:, -1])
@@ -170,15 +183,16 @@ class RidgeSearch:
             better = trial_score > score
             ridges[better], ascent[better] = trial[better], trial_ascent[better]
             score = np.maximum(score, trial_score)
-            stride *= np.where(better, 1.3, 0.35)
+            stride *= np.where(better, LONGER, SHORTER)
         return ridges, score
 
     def run(self, count: int, quick: bool = False) -> Array:
         """Return up to `count` atoms for the raw columns, the best first."""
         if not self.gain.any():
             return np.eye(1, len(self.Z), len(self.gain))
-        ridges, scores = self.scan_offsets(self.draw_directions(max(count, 16)))
-        # A large pool is for refinement to finish, and climbing would only make it less varied.
-        n_steps = 2 if quick or count > 8 else 8
-        ridges, scores = self.climb(ridges[np.argsort(-scores)[: max(count, 4)]], n_steps)
+        ridges, scores = self.scan_offsets(self.draw_directions(max(count, MIN_DIRECTIONS)))
+        n_steps = SHORT_CLIMB if quick or count > FEW else LONG_CLIMB
+        ridges, scores = self.climb(
+            ridges[np.argsort(-scores)[: max(count, MIN_CLIMBERS)]], n_steps
+        )
         return to_raw(ridges[np.argsort(-scores)[:count]].astype(float), self.centre, self.gain)

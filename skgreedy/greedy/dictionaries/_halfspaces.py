@@ -7,18 +7,26 @@ import numpy as np
 
 from skgreedy._core.parameters import AUTO, FLAG, Constraint
 from skgreedy._core.typing import Array
-from skgreedy.greedy import _halfplane
-from skgreedy.greedy._dictionary import Dictionary, Search
-from skgreedy.greedy._ridge_search import RidgeSearch, from_raw, lengths, to_raw
-from skgreedy.greedy._ridges import LOGISTIC, affine_expression, project
+from skgreedy.greedy.dictionaries import _halfplane
+from skgreedy.greedy.dictionaries._base import Dictionary, Search
+from skgreedy.greedy.dictionaries._ridge_search import (
+    MIN_CLIMBERS,
+    SAMPLE_SIZE,
+    RidgeSearch,
+    from_raw,
+    lengths,
+    to_raw,
+)
+from skgreedy.greedy.dictionaries._ridges import LOGISTIC, affine_expression, project
 
 # The most rows on which exact="auto" searches a plane exactly.
 MAX_AUTO_EXACT_ROWS = 10_000
 
 
 def _masses(search: Search) -> Array:
-    pull = search.weighted_residual.T
-    return np.ascontiguousarray(np.vstack([search.weights, pull / (np.abs(pull).sum() or 1)]))
+    weighted = search.residual.T * search.weights
+    weighted /= np.abs(weighted).sum() or 1
+    return np.ascontiguousarray(np.vstack([search.weights, weighted]))
 
 
 def _mode(search: Search, normalize: bool) -> int:
@@ -84,7 +92,7 @@ class HalfSpaceDictionary(Dictionary):
 
     def find(self, search: Search) -> Array:
         """Return the best half-space, or with an inexact search the best few found."""
-        centre, gain = search.frame
+        centre, _, gain = search._scaling
         varying = np.flatnonzero(gain)
         exact = self._is_exact(len(search.X), len(varying))
         masses, mode = _masses(search), _mode(search, self.normalize)
@@ -102,7 +110,8 @@ class HalfSpaceDictionary(Dictionary):
             ridges, scores = cut((gain > 0)[None] * 1.0)
         else:
             # A steep sigmoid has a gradient to climb. An exact search starts from its score.
-            count = 1 if exact else min(max(search.n_candidates, 4), (1 << 22) // len(search.X) + 1)
+            affordable = SAMPLE_SIZE // len(search.X) + 1
+            count = 1 if exact else min(max(search.n_candidates, MIN_CLIMBERS), affordable)
             steep = RidgeSearch(search, LOGISTIC, normalize=True).run(count, quick=exact)
             directions = from_raw(steep, centre, gain)[:, :-1]
             ridges, scores = cut(directions / lengths(directions)[:, None])
@@ -118,7 +127,7 @@ class HalfSpaceDictionary(Dictionary):
     def _distinct_points(search: Search, varying: Array, masses: Array) -> tuple[Array, Array]:
         if "plane" not in search.cache:
             points = search.X[:, varying].astype(np.float64)
-            points = (points - np.median(points, axis=0)) * search.frame[1][varying]
+            points = (points - np.median(points, axis=0)) * search._scaling.gain[varying]
             keys = np.round(points / _halfplane.MARGIN) @ [1, 1j]
             _, first, owners = np.unique(keys, return_index=True, return_inverse=True)
             search.cache["plane"] = points[first].T, owners

@@ -11,9 +11,9 @@ import numpy as np
 from scipy.linalg import get_blas_funcs, get_lapack_funcs
 
 from skgreedy._core.typing import Array
-from skgreedy.greedy._gram import orthonormaliser
-from skgreedy.greedy._lbfgs import Solve, minimise
-from skgreedy.greedy._ridge_search import Activation, lengths
+from skgreedy.greedy.dictionaries._ridge_search import Activation, lengths
+from skgreedy.greedy.rules._gram import orthonormaliser
+from skgreedy.greedy.rules._lbfgs import Solve, minimise
 
 # Standardised rows, targets and weights, with one column for each row of data.
 Block = tuple[Array, Array, Array]
@@ -55,14 +55,14 @@ class Network:
         for Z, y, weights in blocks:
             values, slopes = self.activation.apply(ridges @ Z)
             error = coef.T @ values + intercept[:, None] - y
-            pull = error * weights
-            loss += float(np.vdot(error, pull))
-            outer[:-1] += values @ pull.T
-            outer[-1] += pull.sum(axis=1)
-            if len(pull) == 1 and len(Z) < len(slopes):  # Scale the smaller array.
-                inner += coef * (slopes @ (Z * pull).T)
+            weighted = error * weights
+            loss += float(np.vdot(error, weighted))
+            outer[:-1] += values @ weighted.T
+            outer[-1] += weighted.sum(axis=1)
+            if len(weighted) == 1 and len(Z) < len(slopes):  # Scale the smaller array.
+                inner += coef * (slopes @ (Z * weighted).T)
             else:
-                inner += (slopes * np.dot(coef, pull)) @ Z.T
+                inner += (slopes * np.dot(coef, weighted)) @ Z.T
         outer[-1] *= self.fit_intercept
         squares = np.einsum("ij,ij->i", ridges[:, :-1], ridges[:, :-1])[:, None]
         stiffness = self.root**2 * squares ** (self.degree - 1)

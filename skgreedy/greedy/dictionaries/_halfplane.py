@@ -18,7 +18,10 @@ RAW, NORMALIZED, CENTRED = range(3)
 MARGIN = 1e-10
 # A box with no more undecided points than this is solved outright.
 LEAF_SIZE = 6
+# Enough halvings to take both sides of a box down to the margin.
 MAX_DEPTH = 160
+# How many points the compiled search visits before it lets Python see an interrupt.
+WORK_BETWEEN_PAUSES = 1 << 26
 
 
 @kernel
@@ -181,7 +184,7 @@ def _branch_and_bound(
     index, work = np.empty(spans[0, 1] + 1, np.uint32), 0
     while depth:
         box, start, stop = boxes[depth - 1], spans[depth - 1, 0], spans[depth - 1, 1]
-        if 2 * stop - start > points.shape[1] or work > 1 << 26:
+        if 2 * stop - start > points.shape[1] or work > WORK_BETWEEN_PAUSES:
             break
         depth -= 1
         if box[-1] <= best[0] * (1 + 1e-13) or depth + 2 >= len(boxes):
@@ -220,6 +223,8 @@ def best_direction(plane: Array, masses: Array, mode: int, to_beat: float) -> Ar
     `plane` has shape (2, n_points), is roughly standardised, and repeats no point.
     """
     n_points, totals, direction = plane.shape[1], masses.sum(axis=1), None
+    if not np.isfinite(np.abs(plane).sum() + totals.sum() + to_beat):
+        return None  # No bound would ever drop a box.
     best = np.array([to_beat, 0.0])
     for axes in ([0, 1], [1, 0]):
         points = np.empty((2 + len(masses), 6 * n_points))

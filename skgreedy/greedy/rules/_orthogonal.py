@@ -6,20 +6,19 @@ import numpy as np
 
 from skgreedy._core.typing import Array
 from skgreedy.greedy._expansion import Expansion, atom_blocks, combine
-from skgreedy.greedy._gram import forward_selection
-from skgreedy.greedy._pursuit import ROUNDING, StepwisePursuit
-
-# The most numbers that an orthonormal basis may take (128 MB).
-BASIS_SIZE = 1 << 24
+from skgreedy.greedy.rules._base import BASIS_SIZE, ROUNDING, Checkpoint
+from skgreedy.greedy.rules._gram import JITTER, forward_selection
+from skgreedy.greedy.rules._stepwise import StepwiseRule
 
 
-class OrthogonalPursuit(StepwisePursuit):
+class OrthogonalRule(StepwiseRule):
     """Gram-Schmidt on the atoms.
 
     Basis vectors are stored while they fit in `BASIS_SIZE`. Later ones are made again when
     needed, a block of rows at a time, as the centred atoms times `mixing`.
     """
 
+    max_size = 512
     normalize = False
 
     def __init__(self, *args: Any) -> None:
@@ -49,6 +48,8 @@ class OrthogonalPursuit(StepwisePursuit):
             stored, self.basis = self.basis, np.empty((min(4 * index + 128, capacity), len(vector)))
             self.basis[:index] = stored
         if index < len(self.basis):
+            # It may have come from another process, as a read-only map.
+            self.basis = np.require(self.basis, requirements="W")
             self.basis[index] = vector
 
     def add(self, atom: Array, values: Array, mean: float) -> bool:
@@ -77,12 +78,12 @@ class OrthogonalPursuit(StepwisePursuit):
         self.record(atom, mean)
         return True
 
-    def resume(self, start: Expansion) -> None:
-        self._add_all(start.atoms)
+    def resume(self, start: Checkpoint) -> None:
+        self._add_all(start.expansion.atoms)
 
     def revise(self, start: Expansion, size: int) -> None:
         means, gram, products = self.normal_equations(start.atoms)
-        floor = 1e-12 * gram.diagonal() + (ROUNDING * means) ** 2
+        floor = JITTER * gram.diagonal() + (ROUNDING * means) ** 2
         self._add_all(start.atoms[forward_selection(gram, products, floor, size)])
 
     def _add_all(self, atoms: Array) -> None:

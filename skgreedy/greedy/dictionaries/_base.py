@@ -2,32 +2,32 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from functools import cached_property
-from typing import Any
+from dataclasses import dataclass
+from typing import Any, ClassVar
 
 import numpy as np
 
 from skgreedy._core.base import Estimator
-from skgreedy._core.parallel import row_blocks
 from skgreedy._core.typing import Array
+from skgreedy.greedy._scaling import Scaling
 
 
-def column_moments(X: Array, weights: Array) -> tuple[Array, Array]:
-    """Return each column's mean and standard deviation, for weights that sum to 1."""
-    # Measuring from a row avoids cancellation, and gives a constant column exactly 0.
-    origin = X[np.argmax(weights)].astype(np.float64)
-    mean, square = np.zeros((2, X.shape[1]))
-    for rows in row_blocks(len(X), 16 * X.shape[1]):
-        shifted = X[rows] - origin
-        mean += weights[rows] @ shifted
-        square += weights[rows] @ np.square(shifted, out=shifted)
-    spread = np.sqrt(np.maximum(square - mean**2, 0))
-    # What varies only in its last bits is constant too.
-    return origin + mean, np.where(spread > 1e-15 * np.abs(origin), spread, 0)
+def sum_expression(terms: Sequence[str]) -> str:
+    """Join terms, in brackets of 32: Python's parser overflows on one very long sum."""
+    if len(terms) > 32:
+        groups = [terms[start : start + 32] for start in range(0, len(terms), 32)]
+        return sum_expression([f"({sum_expression(group)})" for group in groups])
+    return terms[0] + "".join(f" - {t[1:]}" if t[0] == "-" else f" + {t}" for t in terms[1:])
 
 
+def sample_rows(n_rows: int, most: int, rng: np.random.Generator) -> Array | slice:
+    """Return an index to at most `most` of the rows, drawn at random."""
+    return slice(None) if n_rows <= most else np.sort(rng.choice(n_rows, most, replace=False))
+
+
+@dataclass(frozen=True)
 class Search:
-    """What `Dictionary.find` is given. One object serves every step on the same rows.
+    """What `Dictionary.find` is given. Do not write to its arrays.
 
     Attributes
     ----------
@@ -47,45 +47,21 @@ class Search:
         For whatever depends only on `X` and `weights`.
     """
 
-    normalize = True
-    n_candidates = 1
-    # Whether the residual is `target` less the centred `atoms` times `coef`.
-    has_coef = True
-
-    def __init__(self, X: Array, y: Array, weights: Array, fit_intercept: bool, seed: int) -> None:
-        self.X, self.fit_intercept, self.seed = X, fit_intercept, seed
-        self.weights = weights / weights.sum()
-        self.y_mean = self.mean(y)
-        self.residual = self.target = y - self.y_mean
-        self.rng = np.random.default_rng(seed)
-        self.cache: dict[str, Any] = {}
-        self.atoms: Array = np.empty((0, 0))
-        self.coef: Array = np.empty((0, y.shape[1]))
-        self.relevance: Array = np.ones(X.shape[1])
-
-    def mean(self, values: Array) -> Array:
-        """Return the part of each column of `values` that the intercept takes."""
-        return self.weights @ values if self.fit_intercept else np.zeros(values.shape[1])
-
-    @property
-    def weighted_residual(self) -> Array:
-        return self.weights[:, None] * self.residual
-
-    @cached_property
-    def moments(self) -> tuple[Array, Array]:
-        return column_moments(self.X, self.weights)
-
-    @property
-    def frame(self) -> tuple[Array, Array]:
-        """The centre and the gain that standardise a row. A constant column has gain 0."""
-        centre, spread = self.moments
-        return centre, np.divide(1, spread, out=np.zeros_like(spread), where=spread > 0)
-
-    def sample(self, n_rows: int) -> Array | slice:
-        """Return an index to at most `n_rows` of the rows, drawn at random."""
-        if len(self.X) <= n_rows:
-            return slice(None)
-        return np.sort(self.rng.choice(len(self.X), n_rows, replace=False))
+    X: Array
+    weights: Array
+    residual: Array
+    fit_intercept: bool
+    normalize: bool
+    n_candidates: int
+    rng: np.random.Generator
+    cache: dict[str, Any]
+    # The rest serves the built-in dictionaries. `_relevance` says how much each column counts.
+    _scaling: Scaling
+    _relevance: Array
+    # Unless `_coef` is empty, the residual is `_target` less the centred `_atoms` times `_coef`.
+    _target: Array
+    _atoms: Array
+    _coef: Array
 
 
 class Dictionary(Estimator, ABC):
@@ -108,6 +84,9 @@ class Dictionary(Estimator, ABC):
     >>> model.fit(X, np.cos(7 * X[:, 0])).atoms_
     array([[7.]])
     """
+
+    # Whether refinement can move the atoms.
+    _movable: ClassVar[bool] = False
 
     @abstractmethod
     def find(self, search: Search) -> Array:

@@ -1,15 +1,26 @@
 """The penalised rule for smooth ridges, which moves all the atoms after each stage."""
 
-from typing import Any, cast
+from dataclasses import replace
+from typing import cast
 
 import numpy as np
 
-from skgreedy._core.parallel import row_blocks
+from skgreedy._core.parallel import one_blas_thread, row_blocks
+from skgreedy._core.samples import Samples
 from skgreedy._core.typing import Array
-from skgreedy.greedy._network import Block, Network
-from skgreedy.greedy._penalised import PenalisedPursuit
-from skgreedy.greedy._ridge_search import from_raw, lengths, standard_columns, to_raw
-from skgreedy.greedy._ridges import SmoothRidges
+from skgreedy.greedy._expansion import MIN_BLOCK
+from skgreedy.greedy.dictionaries._base import sample_rows
+from skgreedy.greedy.dictionaries._ridge_search import (
+    Activation,
+    from_raw,
+    lengths,
+    standard_columns,
+    to_raw,
+)
+from skgreedy.greedy.dictionaries._ridges import SmoothRidges
+from skgreedy.greedy.rules._base import Checkpoint, Rule
+from skgreedy.greedy.rules._network import Block, Network
+from skgreedy.greedy.rules._penalised import PenalisedRule
 
 # Below this error, relative to the spread of y, the data are clean enough to repay more work.
 CLEAN = 0.05
@@ -19,7 +30,12 @@ DAMPING = 0.08
 DENSE, DENSE_WHEN_CLEAN = 500, 1600
 
 
-class RefinedPursuit(PenalisedPursuit):
+def _rounded(values: Array, bits: int = 22) -> Array:
+    # Not 0.5, because a number with few bits often lies exactly half way.
+    return np.floor(values * 2.0**bits + 0.4987654321) * 2.0**-bits
+
+
+class RefinedRule(PenalisedRule):
     """An automatic penalty also learns how much each column counts.
 
     A direction's length is then measured with each column divided by its `relevance`, so that
@@ -28,26 +44,45 @@ class RefinedPursuit(PenalisedPursuit):
 
     n_reweightings = 4
     resolution = 1e-6
+    moves_atoms = True
 
-    def __init__(self, *args: Any, alpha: float | None) -> None:
-        super().__init__(*args, alpha=alpha)
-        self.activation = cast(SmoothRidges, self.dictionary)._activation
+    @property
+    def activation(self) -> Activation:
+        return cast(SmoothRidges, self.dictionary)._activation
+
+    def standardised(self, start: Checkpoint | None) -> tuple[Rule, Checkpoint | None]:
+        """Work in standard units, on rounded numbers.
+
+        Refinement magnifies any difference in its input, even in the last digit, which a change
+        of units alters. After rounding, the input is the same in any units, and so is the model.
+        """
+        (centre, _, gain), Z = self.scaling, np.empty(self.X.shape, np.float32)
+        for rows in row_blocks(len(Z), 16 * len(gain)):
+            Z[rows] = _rounded((self.X[rows] - centre) * gain)
+        if start is not None and len((model := start.expansion).atoms):
+            atoms, coef = _rounded(from_raw(model.atoms, centre, gain)), _rounded(model.coef, 30)
+            start = start._replace(expansion=replace(model, atoms=atoms, coef=coef))
+        return self.on(Samples(Z, _rounded(self.target, 26), self.samples.weights)), start
+
+    @one_blas_thread()
+    def restored(self, worked: Rule) -> Rule:
+        (centre, _, gain), end = self.scaling, worked.checkpoint()
+        atoms = to_raw(worked.atoms.reshape(-1, len(gain) + 1), centre, gain)
+        self.resume(end._replace(expansion=replace(end.expansion, atoms=atoms)))
+        return self
 
     def _directions(self) -> Array:
-        return self.atoms.reshape(len(self.atoms), self.X.shape[1] + 1)[:, :-1] * self.moments[1]
+        return self.atoms.reshape(len(self.atoms), self.X.shape[1] + 1)[:, :-1] * self.scaling.std
 
     def costs(self) -> Array:
         return lengths(self._directions() / self.relevance) ** max(self.activation.degree, 1)
 
     def n_parameters(self) -> float:
-        return max(float(self.relevance**2 @ (self.moments[1] > 0)), 1.0)
+        return max(float(self.relevance**2 @ (self.scaling.std > 0)), 1.0)
 
     def _sample_size(self, size: int) -> int:
         """Return how many rows it takes to find atoms, or to estimate the curvature."""
         return max(2048 if len(self.X) <= 4096 else 4096, 8 * size)
-
-    def _scouting_rows(self, size: int) -> Array | slice:
-        return self.sample(self._sample_size(size))
 
     def _learn_relevance(self) -> None:
         """Move towards the metric in which the variation norm is least."""
@@ -58,15 +93,15 @@ class RefinedPursuit(PenalisedPursuit):
         self.relevance = np.sqrt(use * use.sum() / (use @ use) + 1e-3)
 
     def _block(self, rows: Array | slice, gain: Array, dtype: type) -> Block:
-        Z = standard_columns(self.X[rows], self.moments[0], gain, dtype)
+        Z = standard_columns(self.X[rows], self.scaling.mean, gain, dtype)
         # Tinier weights would give subnormal numbers, which are very slow.
         weights = np.maximum(self.weights[rows], 1e-18).astype(dtype)
         return Z, self.target[rows].T.astype(dtype, order="C"), weights
 
     def _blocks(self, n_rows: int, gain: Array, dtype: type) -> list[Block]:
         """Return a sample of the rows, in blocks whose atom values fit in the cache."""
-        rows = np.arange(len(self.X))[self.sample(n_rows)]
-        cuts = row_blocks(len(rows), 16 * len(self.atoms) + 4 * len(gain), min_rows=256)
+        rows = np.arange(len(self.X))[sample_rows(len(self.X), n_rows, self.rng)]
+        cuts = row_blocks(len(rows), 16 * len(self.atoms) + 4 * len(gain), min_rows=MIN_BLOCK)
         blocks = [self._block(rows[cut], gain, dtype) for cut in cuts]
         total = self.weights[rows].sum()
         for _, _, weights in blocks:
@@ -89,28 +124,31 @@ class RefinedPursuit(PenalisedPursuit):
         error, intercept = self.error, -self.means @ self.coef
         dtype = np.float32 if error > 1e-3 and self.activation.degree < 2 else np.float64
         for _ in range(n_rounds):
-            if self.adaptive:
+            if self.settings.tunes_alpha:
                 self._learn_relevance()
-            centre, gain = self.moments[0], self.frame[1] * self.relevance
+            centre, gain = self.scaling.mean, self.scaling.gain * self.relevance
             ridges, coef = self._unit_ridges(from_raw(self.atoms, centre, gain), self.coef)
             start = ridges.astype(dtype), coef.astype(dtype), intercept.astype(dtype)
             network = Network(self.activation, *start, float(self.alpha), self.fit_intercept)
             dense = len(network.start) <= (DENSE_WHEN_CLEAN if error < CLEAN else DENSE)
-            sample = self._block(self.sample(self._sample_size(len(self.atoms))), gain, dtype)
-            solve = network.solver(sample, DAMPING * error, dense)
+            rows = sample_rows(len(self.X), self._sample_size(len(self.atoms)), self.rng)
+            solve = network.solver(self._block(rows, gain, dtype), DAMPING * error, dense)
             moved = network.optimise(self._blocks(n_rows, gain, dtype), solve, n_steps)
             ridges, coef, intercept = (part.astype(np.float64) for part in moved)
             ridges[:, :-1] *= self.relevance
             ridges, self.coef = self._unit_ridges(ridges, coef)
-            self.atoms = to_raw(ridges, *self.frame)
+            self.atoms = to_raw(ridges, centre, self.scaling.gain)
         self._measure()
         self.solve()
 
-    def settle(self) -> None:
+    def optimise(self) -> None:
         n_steps = 60 if self.error < CLEAN else 25
         self.move(2, n_steps, n_rows=max(8192, 32 * self.atoms.size))
 
-    def finish(self) -> None:
+    def follow_stream(self) -> None:
+        self.move(1, 25, len(self.X))
+
+    def polish(self) -> None:
         n_rows = max(1 << 17, 256 * self.atoms.size)
         if self.error < CLEAN:
             self._exchange()
@@ -120,11 +158,11 @@ class RefinedPursuit(PenalisedPursuit):
         """Escape poor minima: take on extra atoms, then drop as many, while that pays."""
         size = len(self.atoms)
         for _ in range(4 if size else 0):
-            before, objective = self.snapshot(), self.objective()
-            self.recruit(size + 1 + size // 6)
-            self.settle()
+            before, objective = self.checkpoint(), self.objective()
+            self.add_atoms(size + 1 + size // 6)
+            self.optimise()
             self.shrink(size)
-            self.settle()
+            self.optimise()
             if self.objective() > objective:
                 self.resume(before)
             if self.objective() > 0.97 * objective:

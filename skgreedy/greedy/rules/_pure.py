@@ -6,17 +6,21 @@ import numpy as np
 
 from skgreedy._core.typing import Array
 from skgreedy.greedy._expansion import Expansion
-from skgreedy.greedy._pursuit import ROUNDING, StepwisePursuit
+from skgreedy.greedy.rules._base import ROUNDING, Checkpoint
+from skgreedy.greedy.rules._stepwise import StepwiseRule
+
+# How often an update of a stream steps along each atom at hand, to follow the new rows.
+N_SWEEPS = 4
 
 
-class PurePursuit(StepwisePursuit):
+class PureRule(StepwiseRule):
     """Matching pursuit: step along the new atom, and leave the others be."""
 
     max_size = 1024
 
-    def __init__(self, *args: Any, shrinkage: float = 1.0) -> None:
+    def __init__(self, *args: Any) -> None:
         super().__init__(*args)
-        self.shrinkage = shrinkage
+        self.shrinkage = self.settings.shrinkage
         self.steps = self.decay = self.coef
 
     def choose_step(self, values: Array) -> tuple[Array, Array]:
@@ -32,10 +36,11 @@ class PurePursuit(StepwisePursuit):
         self.record(atom, mean)
         return True
 
-    def resume(self, start: Expansion) -> None:
-        self.atoms, self.coef = start.atoms, start.coef
-        self.steps, self.decay = start.steps, start.decay
-        self.means = self.normal_equations(start.atoms)[0]
+    def resume(self, start: Checkpoint) -> None:
+        model = start.expansion
+        self.atoms, self.coef = model.atoms, model.coef
+        self.steps, self.decay = model.steps, model.decay
+        self.means = self.normal_equations(model.atoms)[0]
         self.update_residual()
 
     def revise(self, start: Expansion, size: int) -> None:
@@ -44,8 +49,7 @@ class PurePursuit(StepwisePursuit):
         energy = gram.diagonal()[varies] * (start.coef[varies] ** 2).sum(axis=1)
         kept = np.sort(varies[np.argsort(-energy)[:size]])
         coef, gram, products = start.coef[kept], gram[np.ix_(kept, kept)], products[kept]
-        # Pure greedy steps, along the atoms at hand.
-        for atom in np.tile(np.arange(len(kept)), 4):
+        for atom in np.tile(np.arange(len(kept)), N_SWEEPS):
             coef[atom] += self.shrinkage * (products[atom] - gram[atom] @ coef) / gram[atom, atom]
         self.atoms, self.means, self.coef = start.atoms[kept], means[kept], coef
         self.steps, self.decay = coef, np.ones_like(coef)
@@ -55,9 +59,10 @@ class PurePursuit(StepwisePursuit):
         return Expansion(self.atoms, self.coef, self.means, self.y_mean, self.steps, self.decay)
 
 
-class RelaxedPursuit(PurePursuit):
+class RelaxedRule(PureRule):
     """Project the target on the plane of the model so far and the new atom."""
 
+    # The atom that best matches the residual is often not the best beside the model.
     n_candidates = 4
 
     def _plane(self, values: Array, squares: Array) -> tuple[Array, Array, Array]:

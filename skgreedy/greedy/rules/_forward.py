@@ -5,16 +5,19 @@ from typing import Any
 import numpy as np
 
 from skgreedy._core.typing import Array
-from skgreedy.greedy._gram import forward_selection, orthonormaliser
-from skgreedy.greedy._pursuit import Loop, stack
+from skgreedy.greedy.rules._base import GreedyLoop, stack
+from skgreedy.greedy.rules._gram import forward_selection, orthonormaliser
 
-MAX_POOL = 96
+# A search is asked for some candidates, and more for each missing atom, up to a limit.
+MIN_POOL, POOL_AN_ATOM, MAX_POOL = 16, 2, 96
+# One in so many is taken. After that, a new search finds better ones than are left.
+CANDIDATES_A_PICK = 3
 
 
-class Scout(Loop):
+class ForwardSelector(GreedyLoop):
     """Keeps a basis and a residual but no coefficients, which its caller will solve for."""
 
-    normalize = has_coef = False
+    normalize = False
 
     def __init__(self, *args: Any, atoms: Array) -> None:
         super().__init__(*args)
@@ -32,7 +35,7 @@ class Scout(Loop):
 
     def step(self, size: int) -> bool:
         missing = size - len(self.atoms)
-        self.n_candidates = min(16 + 2 * missing, MAX_POOL)
+        self.n_candidates = min(MIN_POOL + POOL_AN_ATOM * missing, MAX_POOL)
         atoms = self.shortlist(self.candidates())
         if not len(atoms):
             return False
@@ -41,7 +44,7 @@ class Scout(Loop):
         floor = 1e-10 * np.einsum("ij,ij->j", columns, columns) + 1e-20 * means**2
         columns -= self.basis @ (self.basis.T @ columns)
         products = columns.T @ (self.root * self.residual)
-        count = min(missing, 1 + len(atoms) // 3)
+        count = min(missing, 1 + len(atoms) // CANDIDATES_A_PICK)
         if picks := forward_selection(columns.T @ columns, products, floor, count):
             self._include(atoms[picks], columns[:, picks])
         return bool(picks)

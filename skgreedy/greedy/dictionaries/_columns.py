@@ -6,10 +6,15 @@ import numpy as np
 
 from skgreedy._core.parallel import row_blocks
 from skgreedy._core.typing import Array
-from skgreedy.greedy._dictionary import Dictionary, Search
+from skgreedy.greedy.dictionaries._base import Dictionary, Search
 
-# One pass over X costs much the same for this many products as for one.
-BATCH = 40
+# One pass over X costs much the same for this many products as for one, if their factors
+# are no more than so many numbers.
+BATCH, BATCH_SIZE = 40, 1 << 21
+# Differences of Gram rows cannot resolve a residual with less than this share of the squares.
+RESOLUTION = 1e-10
+# Centring after a product saves a copy of X, but cancels too much at this many spreads from 0.
+MAX_OFFSET = 1e3
 
 
 class Correlations:
@@ -20,13 +25,13 @@ class Correlations:
     """
 
     def __init__(self, search: Search) -> None:
-        centre, spread = search.moments
+        centre, spread, _ = search._scaling
         self.centre = centre * search.fit_intercept
         norms = np.hypot(spread, centre - self.centre)
         self.gain = np.divide(1, norms, out=np.zeros_like(norms), where=norms > 0)
-        # Centring after the product saves a copy of X, unless it would cancel too much.
-        self.centre_first = search.X.dtype != float or np.abs(self.centre * self.gain).max() > 1e3
-        self.target: Array | None = None
+        offset = np.abs(self.centre * self.gain).max()
+        self.centre_first = search.X.dtype != float or offset > MAX_OFFSET
+        self.target = np.empty(0)
         self.gram: dict[int, Array] = {}
         self.scores = np.zeros(len(centre))
 
@@ -42,29 +47,24 @@ class Correlations:
         return sum(weighted[:, rows] @ (X[rows] - self.centre) for rows in blocks) * self.gain
 
     def of_residual(self, search: Search) -> Array:
-        # Differences of Gram rows cannot resolve a residual that is tiny beside the target.
-        tiny = np.vdot(search.residual, search.residual) < 1e-10 * np.vdot(
-            search.target, search.target
-        )
-        if tiny or not search.has_coef:
+        left, whole = (np.vdot(part, part) for part in (search.residual, search._target))
+        if not len(search._coef) or left < RESOLUTION * whole:
             return self.products(search, search.residual)
-        if self.target is None:
-            self.target = self.products(search, search.target)
-        if not len(search.atoms):
-            return self.target
-        used = search.atoms[:, 0].astype(int).tolist()
+        used = search._atoms[:, 0].astype(int).tolist()
         if missing := sorted(set(used) - self.gram.keys()):
-            self.scores[[*self.gram, *missing]] = -1
-            count = min(BATCH, (1 << 21) // len(search.X))
-            likely = np.argsort(-self.scores)[:count]
-            batch = np.union1d(missing, likely[self.scores[likely] > 0])
+            scores = self.scores.copy()
+            scores[[*self.gram, *missing]] = -1
+            likely = np.argsort(-scores)[: min(BATCH, BATCH_SIZE // len(search.X))]
+            batch = np.union1d(missing, likely[scores[likely] > 0])
             values = search.X.take(batch, axis=1).astype(np.float64, copy=False)
             values -= self.centre[batch]
             values *= self.gain[batch]
-            self.gram.update(zip(batch.tolist(), self.products(search, values), strict=True))
+            products = self.products(search, np.hstack([values, search._target]))
+            self.gram.update(zip(batch.tolist(), products, strict=False))
+            self.target = products[len(batch) :]
         # Atoms that were found on other rows carry another gain.
-        ratio = search.atoms[:, 1] / np.where(self.gain[used] > 0, self.gain[used], np.inf)
-        return self.target - (search.coef.T * ratio) @ np.array([self.gram[j] for j in used])
+        ratio = search._atoms[:, 1] / np.where(self.gain[used] > 0, self.gain[used], np.inf)
+        return self.target - (search._coef.T * ratio) @ np.array([self.gram[j] for j in used])
 
 
 class FeatureDictionary(Dictionary):
@@ -82,12 +82,9 @@ class FeatureDictionary(Dictionary):
     def evaluate(self, X: Array, atoms: Array) -> Array:
         return X.take(atoms[:, 0].astype(int), axis=1) * atoms[:, 1]
 
-    def slopes(self, atoms: Array, coef: Array, n_features: int) -> Array:
-        """Return the coefficient of each raw column."""
-        return np.bincount(atoms[:, 0].astype(int), coef * atoms[:, 1], n_features)
-
     def gradient(self, X: Array, atoms: Array, coef: Array) -> Array:
-        return np.broadcast_to(self.slopes(atoms, coef, X.shape[1]), X.shape)
+        slopes = np.bincount(atoms[:, 0].astype(int), coef * atoms[:, 1], X.shape[1])
+        return np.broadcast_to(slopes, X.shape)
 
     def expression(self, atom: Array, names: Sequence[str]) -> str:
         column, gain = atom.tolist()

@@ -9,8 +9,8 @@ import numpy as np
 
 from skgreedy._core.parameters import Constraint, integer
 from skgreedy._core.typing import Array
-from skgreedy.greedy._dictionary import Dictionary, Search
-from skgreedy.greedy._ridge_search import Activation, RidgeSearch
+from skgreedy.greedy.dictionaries._base import Dictionary, Search, sum_expression
+from skgreedy.greedy.dictionaries._ridge_search import Activation, RidgeSearch
 
 
 def project(X: Array, atoms: Array) -> Array:
@@ -24,14 +24,6 @@ def affine_expression(atom: Array, names: Sequence[str]) -> str:
     *direction, offset = atom.tolist()
     terms = [f"{w!r}*{name}" for w, name in zip(direction, names, strict=True) if w]
     return sum_expression([*terms, repr(offset)])
-
-
-def sum_expression(terms: Sequence[str]) -> str:
-    """Join terms, in brackets of 32: Python's parser overflows on one very long sum."""
-    if len(terms) > 32:
-        groups = [terms[start : start + 32] for start in range(0, len(terms), 32)]
-        return sum_expression([f"({sum_expression(group)})" for group in groups])
-    return terms[0] + "".join(f" - {t[1:]}" if t[0] == "-" else f" + {t}" for t in terms[1:])
 
 
 def _rectify(power: int, heights: Array) -> tuple[Array, Array]:
@@ -62,6 +54,8 @@ LOGISTIC = Activation(_logistic, degree=0)
 
 class SmoothRidges(Dictionary):
     """Atoms f(w @ x + b), stored as rows (w, b)."""
+
+    _movable = True
 
     @property
     @abstractmethod

@@ -1,0 +1,1 @@
+"""What a greedy step does with the atoms that a dictionary finds."""

@@ -1,0 +1,1 @@
+"""Run a rule on all rows at once (`_batch`), or on a stream (`_online`)."""

@@ -1,0 +1,205 @@
+"""Learn from a stream with a bounded number of rows in hand.
+
+A sample of the past is kept. Each of its rows stands for itself, with its own target,
+and for its share of the rows that are gone, with the model's prediction as the target: the
+model is the record of what those rows taught. An update fits the sample and the new chunk
+together, so the solver is the one that `fit` uses.
+"""
+
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+from scipy.linalg import cho_factor, cho_solve
+
+from skgreedy._core.chunks import MAX_BUFFERED_ROWS
+from skgreedy._core.parallel import one_blas_thread
+from skgreedy._core.samples import Reservoir, Samples, Summary
+from skgreedy._core.saving import record
+from skgreedy._core.typing import Array
+from skgreedy.greedy._expansion import Expansion, GreedyModel, atom_blocks
+from skgreedy.greedy._scaling import Scaling
+from skgreedy.greedy.dictionaries import resolve
+from skgreedy.greedy.dictionaries._base import Dictionary, sample_rows
+from skgreedy.greedy.rules._base import Checkpoint, RowCounts, Settings, Solution
+
+# The rows between updates. After `fit`, fewer than the second number could only add noise.
+CHUNK_ROWS, FIRST_CHUNK_AFTER_FIT = 1024, 32
+RESERVOIR_ROWS = MAX_BUFFERED_ROWS - CHUNK_ROWS
+# After so many rows, an update waits until the stream has grown by a share, or holds a surprise.
+MATURE_ROWS, GROWTH = 1 << 14, 1 / 8
+# A chunk is a surprise if its squared error is so many times the usual one, which may rise only
+# by the second factor, lest a run of surprises soon seem usual.
+SURPRISE, USUAL_RISE = 1.4, 1.05
+# The summary of a fit looks at so many numbers of X, within limits on the rows. It halves them
+# into groups of at least so many rows, up to a count.
+SUMMARY_SIZE, MIN_SUMMARY_ROWS, MAX_SUMMARY_ROWS = 1 << 17, 32, 2048
+MIN_GROUP_ROWS, MAX_GROUPS = 16, 64
+
+
+def _summary(samples: Samples, rng: np.random.Generator) -> Summary:
+    """Summarise rows in groups, made by halving each along its widest column."""
+    most = min(max(SUMMARY_SIZE // samples.X.shape[1], MIN_SUMMARY_ROWS), MAX_SUMMARY_ROWS)
+    X, _, weights = samples.take(sample_rows(len(samples.X), most, rng))
+    centre, _, gain = Scaling.of(X, np.ones(len(X)))
+    Z, groups = (X - centre) * gain, [np.arange(len(X))]
+    while len(groups[0]) >= 2 * MIN_GROUP_ROWS and len(groups) < MAX_GROUPS:
+        # The random term breaks ties, as among columns that are all standardised.
+        widest = [np.argmax(Z[rows].std(axis=0) + 1e-9 * rng.random(len(gain))) for rows in groups]
+        ordered = [rows[np.argsort(Z[rows, j])] for rows, j in zip(groups, widest, strict=True)]
+        groups = [half for rows in ordered for half in np.array_split(rows, 2)]
+    order, group_of = np.concatenate(groups), np.repeat(range(len(groups)), list(map(len, groups)))
+    weights = weights[order] * (samples.weights.sum() / weights.sum())
+    return Summary.of(X[order], weights, group_of, np.zeros(len(X), int))
+
+
+def _terms(model: Expansion, dictionary: Dictionary, X: Array) -> Array:
+    """Return the centred atoms' values, and then the constant."""
+    terms = np.ones((len(X), len(model.atoms) + 1))
+    for rows, values in atom_blocks(dictionary, X, model.atoms):
+        np.subtract(values, model.means, out=terms[rows, :-1])
+    return terms
+
+
+@record
+@dataclass(frozen=True)
+class Backlog:
+    """What the rows since the last update say about the coefficients: their normal equations."""
+
+    gram: Array
+    products: Array
+    n_rows: int
+    # Each output's mean squared error on rows that the model has not yet learned.
+    usual_errors: Array
+
+    def correction(self, terms: Array, weights: Array) -> Array:
+        """Return the change of coefficients, given rows that stand for those before these."""
+        gram = self.gram + (terms.T * weights) @ terms
+        gram += np.diag(1e-6 * gram.diagonal() + 1e-100)
+        return cho_solve(cho_factor(gram), self.products)
+
+
+@record
+@dataclass(frozen=True)
+class GreedyState:
+    """What further learning needs, after `n_rows` rows.
+
+    The reservoir holds X, y, weights, whether each row is real, and its importance. That is higher
+    for an unusual row, so the few of a rare category stay. After `fit`, there is only a summary.
+    """
+
+    alpha: float
+    relevance: Array
+    n_rows: int = 0
+    summary: Summary | None = None
+    reservoir: Reservoir = field(default_factory=Reservoir)
+    backlog: Backlog | None = None
+
+    @classmethod
+    def empty(cls, like: Samples) -> "GreedyState":
+        none = np.empty(0)
+        reservoir = Reservoir((like.X[:0], like.y[:0], none, none, none))
+        return cls(0.0, np.ones(like.X.shape[1]), reservoir=reservoir)
+
+    @classmethod
+    def after_fit(cls, solution: Solution, samples: Samples, seed: int) -> "GreedyState":
+        summary = _summary(samples, np.random.default_rng(seed))
+        return cls(solution.alpha, solution.relevance, len(samples.X), summary)
+
+    def with_reservoir(self, like: Samples, rng: np.random.Generator) -> "GreedyState":
+        """Replace a summary by rows that are drawn from it."""
+        if self.summary is None:
+            return self
+        count = min(self.n_rows, RESERVOIR_ROWS)
+        X, y = self.summary.draw(count, rng)[0], np.zeros((count, like.y.shape[1]))
+        weights, copies = (
+            np.full(count, self.summary.masses.sum() / self.n_rows),
+            self.n_rows / count,
+        )
+        arrays = X, y, weights, np.zeros(count), np.ones(count)
+        reservoir = Reservoir(arrays, copies / (1 - rng.random(count)), copies)
+        return replace(self, summary=None, reservoir=reservoir)
+
+    @property
+    def is_real(self) -> Array:
+        return self.reservoir.arrays[3]
+
+    @property
+    def copies(self) -> Array:
+        """How many rows each one stands for."""
+        return np.maximum(self.reservoir.threshold / self.reservoir.arrays[4], 1)
+
+    def rows_with(self, chunk: Samples) -> Samples:
+        """Return the reservoir's rows, weighted to stand for the past, and then the chunk."""
+        X, y, weights = self.reservoir.arrays[:3]
+        return Samples(*map(np.concatenate, zip((X, y, weights * self.copies), chunk, strict=True)))
+
+    def uniform_rows(self, n_new: int) -> Array:
+        """Return a mask of those `rows_with` a chunk that owe nothing to their importance."""
+        kept = self.reservoir
+        return np.append(kept.priorities >= kept.threshold * kept.arrays[4], np.ones(n_new, bool))
+
+    def with_targets(self, rows: Samples, model: Expansion, dictionary: Dictionary) -> Samples:
+        """Mix the model's predictions, for the rows that are gone, into the reservoir's targets."""
+        X, y, weights = rows.take(slice(len(self.reservoir)))
+        predicted = model.predict(dictionary, X)
+        if self.backlog is not None and self.backlog.n_rows:
+            terms = _terms(model, dictionary, X)
+            earlier = weights * (1 - self.backlog.n_rows / self.n_rows)
+            predicted += terms @ self.backlog.correction(terms, earlier)
+        y = predicted + (y - predicted) * (self.is_real / self.copies)[:, None]
+        return rows._replace(y=np.concatenate([y, rows.y[len(y) :]]))
+
+    def backlog_with(self, chunk: Samples, model: GreedyModel) -> Backlog | None:
+        """Return the backlog with the chunk in it. If an update is due, it has no rows."""
+        if self.n_rows < MATURE_ROWS:
+            return None
+        (X, y, weights), old = chunk, self.backlog
+        terms = _terms(model.expansion, resolve(model.dictionary), X)
+        residual = y - terms[:, :-1] @ model.expansion.coef - model.expansion.y_mean
+        errors = np.average(residual**2, 0, weights)
+        if (
+            old is None
+            or old.n_rows + len(X) > GROWTH * self.n_rows
+            or (errors > SURPRISE * old.usual_errors).any()
+        ):
+            usual = errors if old is None else np.minimum(errors, USUAL_RISE * old.usual_errors)
+            return Backlog(np.zeros((1, 1)), np.zeros((1, 1)), 0, usual)
+        root = np.sqrt(weights)[:, None]
+        terms *= root
+        gram, products = old.gram + terms.T @ terms, old.products + terms.T @ (root * residual)
+        return Backlog(gram, products, old.n_rows + len(X), old.usual_errors)
+
+    def extended(
+        self, chunk: Samples, backlog: Backlog | None, rng: np.random.Generator
+    ) -> "GreedyState":
+        """Return the state after its reservoir has been offered the chunk."""
+        ones, X = np.ones(len(chunk.X)), np.concatenate([self.reservoir.arrays[0], chunk.X])
+        centre, _, gain = Scaling.of(X, np.append(self.copies, ones))
+        farthest = (((chunk.X - centre) * gain) ** 2).max(axis=1)
+        # In a normal table, a row's farthest value lies about this far out.
+        importance = np.maximum(farthest / (1 + 2 * np.log(len(gain))), 1)
+        reservoir = self.reservoir.added(
+            (*chunk, ones, importance), RESERVOIR_ROWS, rng, importance
+        )
+        return replace(self, n_rows=self.n_rows + len(ones), reservoir=reservoir, backlog=backlog)
+
+
+@one_blas_thread()
+def update(
+    settings: Settings,
+    rows: Samples,
+    state: GreedyState,
+    start: Checkpoint | None,
+    size: int | None,
+    rng: np.random.Generator,
+) -> Solution:
+    """Carry a model on to `rows`, which are the state's `rows_with` a new chunk."""
+    n_new = len(rows.X) - len(state.reservoir)
+    counts = RowCounts(state.n_rows + n_new, int(state.is_real.sum()) + n_new, n_new)
+    if start is not None:
+        rows = state.with_targets(rows, start.expansion, settings.dictionary)
+    original, units = settings.begin(rows, int(rng.integers(2**31)))
+    rule, start = original.standardised(start and start.scaled(1 / units))
+    stopped = rule.update(start or rule.checkpoint(), size, counts)
+    stop_reason = "rows" if size is None and stopped == "n_atoms" else stopped
+    return original.restored(rule).solution(stop_reason, units)
