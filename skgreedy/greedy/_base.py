@@ -22,7 +22,7 @@ from skgreedy.greedy._expansion import GreedyModel
 from skgreedy.greedy._scaling import check_magnitude
 from skgreedy.greedy.dictionaries import DICTIONARIES, resolve
 from skgreedy.greedy.dictionaries._base import Dictionary
-from skgreedy.greedy.rules._base import Checkpoint, Rule, Settings, Solution
+from skgreedy.greedy.rules._base import Checkpoint, Rule, Settings
 from skgreedy.greedy.solvers import _batch, _online
 from skgreedy.greedy.solvers._online import GreedyState
 
@@ -140,9 +140,9 @@ class GreedyRegressor(Regressor):
         for waiting in self._training_.chunker.waiting[-1:]:
             _check_magnitudes(*waiting)
 
-    def _fitted(self, solution: Solution, limits: Array) -> GreedyModel:
+    def _fitted(self, solution: Checkpoint, limits: Array) -> GreedyModel:
         # A name is stored as a name, which keeps private classes out of pickles.
-        expansion, errors, stop_reason = solution[:3]
+        expansion, _, _, errors, stop_reason = solution
         return GreedyModel(deepcopy(self.dictionary), expansion, errors, stop_reason, limits)
 
     @property
@@ -155,13 +155,11 @@ class GreedyRegressor(Regressor):
 
     @property
     def atom_coef_(self) -> Array:
-        coef = self._model.expansion.coef
-        return self._like_target(coef)
+        return self._like_target(self._model.expansion.coef)
 
     @property
     def intercept_(self) -> Array:
-        intercept = self._model.expansion.intercept
-        return self._like_target(intercept)
+        return self._like_target(self._model.expansion.intercept)
 
     @property
     def coef_(self) -> Array:

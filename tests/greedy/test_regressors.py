@@ -18,6 +18,7 @@ from skgreedy import (
     RelaxedGreedyRegressor,
     RidgeDictionary,
 )
+from skgreedy._core.losses import HalfSquaredError
 from skgreedy.greedy.dictionaries._ridges import SigmoidDictionary
 from skgreedy.greedy.rules._network import Network
 
@@ -99,7 +100,7 @@ def test_gradient_equals_finite_differences(dictionary):
 def test_the_refinement_gradient_equals_finite_differences(dictionary, n_outputs):
     rng = np.random.default_rng(0)
     start = rng.normal(size=(4, 3)), rng.normal(size=(4, n_outputs)), rng.normal(size=n_outputs)
-    network = Network(dictionary._activation, *start, 0.1, True)
+    network = Network(dictionary._activation, HalfSquaredError(), *start, 0.1, True)
     blocks = [(rng.normal(size=(3, 30)), rng.normal(size=(n_outputs, 30)), rng.random(30) / 30)]
     numeric = approx_fprime(network.start, lambda point: network.objective(point, blocks)[0])
     assert_allclose(network.objective(network.start, blocks)[1], numeric, rtol=1e-4, atol=1e-4)
@@ -172,6 +173,13 @@ def test_defaults_do_not_learn_noise(cls):
     model = cls(random_state=0).fit(X, y)
     assert model.stop_reason_ == "validation"
     assert rms(model.predict(rng.random((1000, 5)))) < 0.25
+
+
+def test_growth_waits_for_a_target_that_no_few_atoms_show():
+    X = np.random.default_rng(0).uniform(-1, 1, (1500, 2))
+    y = np.sin(9 * X).prod(axis=1)
+    model = rule("orthogonal", n_atoms="auto").fit(X[:500], y[:500])
+    assert model.score(X[500:], y[500:]) > 0.9
 
 
 def test_prediction_holds_only_a_block_of_atom_values():

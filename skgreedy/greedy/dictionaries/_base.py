@@ -27,25 +27,7 @@ def sample_rows(n_rows: int, most: int, rng: np.random.Generator) -> Array | sli
 
 @dataclass(frozen=True)
 class Search:
-    """What `Dictionary.find` is given. Do not write to its arrays.
-
-    Attributes
-    ----------
-    X : ndarray of shape (n_rows, n_features)
-    weights : ndarray of shape (n_rows,)
-        Positive, with sum 1. The inner product is the mean under these weights.
-    residual : ndarray of shape (n_rows, n_outputs)
-        What the model has yet to explain, in units of each output's spread.
-    fit_intercept : bool
-        If true, the residual has mean 0 and atoms will be centred.
-    normalize : bool
-        Whether the rule divides an atom's inner product by the atom's norm.
-    n_candidates : int
-        How many atoms the rule would like to choose among.
-    rng : numpy.random.Generator
-    cache : dict
-        For whatever depends only on `X` and `weights`.
-    """
+    """What `Dictionary.find` is given. The manual describes each public field."""
 
     X: Array
     weights: Array

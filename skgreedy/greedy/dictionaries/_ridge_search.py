@@ -14,8 +14,10 @@ from skgreedy.greedy.dictionaries._base import Search, sample_rows
 SAMPLE_SIZE, MIN_ROWS, MAX_ROWS = 1 << 22, 4096, 1 << 16
 # The fewest directions of each kind to draw, and the fewest of the best to climb from.
 MIN_DIRECTIONS, MIN_CLIMBERS = 16, 4
-# Offsets are scanned in bins within so many standard deviations, lest far rows take them all.
-N_BINS, SCAN_REACH = 48, 4
+# Offsets are scanned in so many bins, and climbing finds the rest.
+N_BINS = 48
+# Beyond so many standard deviations, squares overflow in single precision.
+MAX_DEVIATION = 1e15
 # A sigmoid's slope across the scanned range, and the most that climbing may give it.
 SCAN_STEEPNESS, MAX_STEEPNESS = 16, 32
 # Steps uphill. More candidates than `FEW` get a short climb, which leaves them varied.
@@ -87,6 +89,8 @@ class RidgeSearch:
         gain, self.Z = search.cache.get("ridge", (None, None))
         if not (isinstance(rows, slice) and np.array_equal(gain, self.gain)):
             self.Z = standard_columns(search.X[rows], self.centre, self.gain, self.dtype)
+            if not np.abs(self.Z).max() < MAX_DEVIATION:
+                raise ValueError("X has an extreme row of almost no weight. Give it weight 0.")
             search.cache["ridge"] = self.gain, self.Z
         weights = search.weights[rows] / search.weights[rows].sum()
         residual = search.residual[rows] - search.fit_intercept * weights @ search.residual[rows]
@@ -96,7 +100,7 @@ class RidgeSearch:
         self.residual = np.ascontiguousarray(residual.T * weights, dtype=self.dtype)
 
     def draw_directions(self, count: int) -> Array:
-        """Return unit directions: axes, sparse, dense, and from the residual's moments."""
+        """Return unit directions: axes, pairs of them, dense ones, and the residual's slope."""
         rng, Z = self.search.rng, self.Z[:-1]
         width = len(Z)
         if width == 1:
@@ -109,11 +113,7 @@ class RidgeSearch:
         axes[np.arange(len(leading)), leading] = 1
         dense = rng.standard_normal((count, width)) * self.search._relevance
         sparse = rng.standard_normal((count // 2, 2, 1)) * rng.choice(axes, (count // 2, 2))
-        curved = dense[: count // 4].astype(self.dtype)
-        for _ in range(2):
-            curved = (curved @ Z * weighted) @ Z.T
-            curved /= lengths(curved)[:, None]
-        directions = np.vstack([axes, sparse.sum(axis=1), dense[count // 4 :], curved, linear])
+        directions = np.vstack([axes, sparse.sum(axis=1), dense, linear])
         directions *= self.gain > 0
         return (directions / lengths(directions)[:, None]).astype(self.dtype)
 
@@ -126,9 +126,8 @@ class RidgeSearch:
     def scan_offsets(self, directions: Array) -> tuple[Array, Array]:
         """Return the best ridge along each direction, facing either way, and its score."""
         positions = directions @ self.Z[:-1]
-        reach = SCAN_REACH * np.sqrt(positions**2 @ self.weights)
-        low = np.maximum(positions.min(axis=1), -reach)
-        width = np.maximum(np.minimum(positions.max(axis=1), reach) - low, 1e-9)
+        low = positions.min(axis=1)
+        width = np.maximum(positions.max(axis=1) - low, 1e-9)
         positions -= low[:, None]
         positions *= (N_BINS / width)[:, None]
         masses = np.vstack([self.residual, self.weights]) if self.normalize else self.residual

@@ -48,26 +48,17 @@ class Settings:
 
 
 class Checkpoint(NamedTuple):
-    """What a run needs to go on from an earlier one."""
+    """A run's model, and what another run needs to go on from it."""
 
     expansion: Expansion
     alpha: float
     relevance: Array
-    # The training RMS error of each output.
+    # The training RMS error on each output, of the last stage or, in a solution, of every stage.
     errors: Array
+    stop_reason: str = "n_atoms"
 
     def scaled(self, factor: Array) -> "Checkpoint":
         return self._replace(expansion=self.expansion.scaled(factor), errors=self.errors * factor)
-
-
-class Solution(NamedTuple):
-    """A finished run, in the units of y."""
-
-    expansion: Expansion
-    stage_errors: Array
-    stop_reason: str
-    alpha: float
-    relevance: Array
 
 
 class RowCounts(NamedTuple):
@@ -217,12 +208,13 @@ class Rule(GreedyLoop):
     def checkpoint(self) -> Checkpoint:
         return Checkpoint(self.expansion(), self.alpha, self.relevance, np.sqrt(self.output_errors))
 
-    def solution(self, stop_reason: str, units: Array) -> Solution:
+    def solution(self, stop_reason: str, units: Array) -> Checkpoint:
+        """Return the finished run, in the units of y."""
         expansion, squares = self.result(stop_reason)
         if not np.isfinite(expansion.intercept).all():
             raise ValueError("The fit overflowed. Rescale X, or drop its most extreme rows.")
-        errors = np.sqrt(squares) * units
-        return Solution(expansion.scaled(units), errors, stop_reason, self.alpha, self.relevance)
+        end = Checkpoint(expansion, self.alpha, self.relevance, np.sqrt(squares), stop_reason)
+        return end.scaled(units)
 
     def held_out_loss(self, expansion: Expansion, held_out: Samples) -> float:
         predicted = expansion.predict(self.dictionary, held_out.X)

@@ -5,7 +5,12 @@ from collections.abc import Callable
 
 from skgreedy._core.typing import Array
 
+# How many past steps shape the next.
 MEMORY = 12
+# A step that fails is shortened by this factor, at most so many times.
+BACKTRACK, MAX_BACKTRACKS = 0.3, 12
+# The search ends once so many steps lower the objective by less than this share.
+STALL_STEPS, STALL_GAIN = 10, 3e-4
 
 Solve = Callable[[Array], Array]
 
@@ -15,7 +20,7 @@ def minimise(
 ) -> Array:
     """Run L-BFGS, with `solve` as the first guess at the inverse Hessian."""
     loss, gradient = objective(point)
-    solved, scale, checkpoint = solve(gradient), 1.0, loss
+    solved, scale, earlier = solve(gradient), 1.0, loss
     # Each entry: a move, the gradient's change, that change solved, and their product.
     history: deque[tuple[Array, Array, Array, float]] = deque(maxlen=MEMORY)
     for step in range(1, n_steps + 1):
@@ -27,11 +32,11 @@ def minimise(
         direction *= scale
         for (move, change, _, product), share in zip(history, reversed(shares), strict=True):
             direction += (share - float(change @ direction) / product) * move
-        for _ in range(12):
+        for _ in range(MAX_BACKTRACKS):
             trial_loss, trial_gradient = objective(trial := point - direction)
             if trial_loss < loss:
                 break
-            direction *= 0.3
+            direction *= BACKTRACK
         else:
             break
         trial_solved = solve(trial_gradient)
@@ -41,8 +46,8 @@ def minimise(
             history.append((-direction, change, solved_change, product))
             scale = product / curvature
         point, loss, gradient, solved = trial, trial_loss, trial_gradient, trial_solved
-        if step % 10 == 0:
-            if loss > checkpoint * (1 - 3e-4):
+        if step % STALL_STEPS == 0:
+            if loss > earlier * (1 - STALL_GAIN):
                 break
-            checkpoint = loss
+            earlier = loss
     return point

@@ -1,6 +1,6 @@
 """Move all the atoms of a ridge network together.
 
-The objective is half the mean squared error plus `alpha` times the sum of |a| |w|**k over
+The objective is the mean loss plus `alpha` times the sum of |a| |w|**k over
 the atoms. Each term of that sum is bounded by (|a|**2 / s + s |w|**(2 k)) / 2, which is smooth
 and touches it at s = |a| / |w|**k. The bound is minimised by L-BFGS, starting from a damped
 Gauss-Newton matrix: the first step is Levenberg-Marquardt's, and the later ones reuse its
@@ -10,6 +10,7 @@ factor at the cost of a gradient each.
 import numpy as np
 from scipy.linalg import get_blas_funcs, get_lapack_funcs
 
+from skgreedy._core.losses import Loss
 from skgreedy._core.typing import Array
 from skgreedy.greedy.dictionaries._ridge_search import Activation, lengths
 from skgreedy.greedy.rules._gram import orthonormaliser
@@ -17,6 +18,8 @@ from skgreedy.greedy.rules._lbfgs import Solve, minimise
 
 # Standardised rows, targets and weights, with one column for each row of data.
 Block = tuple[Array, Array, Array]
+# On wide rows, the curvature is estimated along only so many principal axes.
+MAX_AXES = 96
 
 
 class Network:
@@ -25,6 +28,7 @@ class Network:
     def __init__(
         self,
         activation: Activation,
+        loss: Loss,
         ridges: Array,
         coef: Array,
         intercept: Array,
@@ -32,7 +36,7 @@ class Network:
         fit_intercept: bool,
     ) -> None:
         self.activation, self.alpha, self.fit_intercept = activation, alpha, fit_intercept
-        self.degree = max(activation.degree, 1)
+        self.loss, self.degree = loss, max(activation.degree, 1)
         self.n_atoms, self.n_inner = len(ridges), ridges.size
         balance = lengths(coef) / np.maximum(lengths(ridges[:, :-1]), 1e-3) ** self.degree
         self.root = np.sqrt(np.maximum(balance, 1e-3 * balance.mean() + 1e-10))[:, None]
@@ -54,9 +58,9 @@ class Network:
         loss = 0.0
         for Z, y, weights in blocks:
             values, slopes = self.activation.apply(ridges @ Z)
-            error = coef.T @ values + intercept[:, None] - y
-            weighted = error * weights
-            loss += float(np.vdot(error, weighted))
+            predicted = coef.T @ values + intercept[:, None]
+            weighted = self.loss.gradient(y, predicted) * weights
+            loss += float((self.loss(y, predicted) @ weights).sum())
             outer[:-1] += values @ weighted.T
             outer[-1] += weighted.sum(axis=1)
             if len(weighted) == 1 and len(Z) < len(slopes):  # Scale the smaller array.
@@ -71,7 +75,7 @@ class Network:
         scaled = self.split(point)[1][:-1]
         outer[:-1] = outer[:-1] * self.root + self.alpha * scaled
         penalty = float(np.vdot(scaled, scaled) + np.vdot(stiffness, squares))
-        return (loss + self.alpha * penalty) / 2, gradient
+        return loss + self.alpha * penalty / 2, gradient
 
     def optimise(
         self, blocks: list[Block], solve: Solve, n_steps: int
@@ -142,11 +146,11 @@ class Network:
         return solve
 
 
-def _principal_axes(Z: Array, count: int = 96) -> tuple[Array, Array]:
-    """Return up to `count` leading eigenvalues of ``Z @ Z.T``, ascending, and their vectors."""
-    if len(Z) <= count:
+def _principal_axes(Z: Array) -> tuple[Array, Array]:
+    """Return up to `MAX_AXES` leading eigenvalues of ``Z @ Z.T``, ascending, and their vectors."""
+    if len(Z) <= MAX_AXES:
         return np.linalg.eigh(Z @ Z.T)
-    span = np.linalg.qr(Z @ (Z.T @ Z[:, :count]))[0]
+    span = np.linalg.qr(Z @ (Z.T @ Z[:, :MAX_AXES]))[0]
     inside = span.T @ Z
     scales, axes = np.linalg.eigh(inside @ inside.T)
     return scales, span @ axes

@@ -39,8 +39,6 @@ STRENGTH = 2.0
 STAGE_GROWTH, NEAR_LIMIT = 1.4, 1.17
 # An atom is pruned only if its part in the model is under this share of the error.
 NEGLIGIBLE = 0.02
-# Merging the folds' models by degrees, to this share at a time, keeps what averaging gains.
-MERGED_SHARE = 0.6
 # A stream's penalty is at most these noise levels: over the size, and for a target of pure noise.
 STREAM_STRENGTH, STREAM_STRENGTH_ON_NOISE = 3, 0.7
 
@@ -188,8 +186,8 @@ class PenalisedRule(Rule):
         self.solve()
         if len(self.atoms) <= size:
             self.prune()
-        while len(self.atoms) > size:
-            self.shrink(max(size, int(MERGED_SHARE * len(self.atoms))))
+        else:
+            self.shrink(size)
             self.optimise()
         if (stopped := self.grow(size, show_size)) in ("tol", "exact_fit"):
             return stopped

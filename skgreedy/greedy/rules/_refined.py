@@ -28,6 +28,20 @@ CLEAN = 0.05
 DAMPING = 0.08
 # Past so many parameters, a Kronecker product stands in for that matrix.
 DENSE, DENSE_WHEN_CLEAN = 500, 1600
+# Rounds of refinement, and the steps in each: after a stage, and at the end.
+N_ROUNDS, N_STEPS, N_FINAL_STEPS = 2, 25, 40
+N_STEPS_WHEN_CLEAN, N_FINAL_STEPS_WHEN_CLEAN = 60, 100
+# Refinement sees at least so many rows, and so many a parameter: after a stage, and at the end.
+MIN_ROWS, ROWS_A_PARAMETER = 8192, 32
+MIN_FINAL_ROWS, FINAL_ROWS_A_PARAMETER = 1 << 17, 256
+# Fewer rows do to find atoms or the curvature: so many, and at least so many an atom.
+SAMPLE_ROWS, ROWS_AN_ATOM = 4096, 8
+# Single precision is twice as fast, and resolves errors down to this.
+FLOAT32_ERROR = 1e-3
+# The least squared relevance, which lets a column come back.
+RELEVANCE_FLOOR = 1e-3
+# An exchange tries one atom in so many, and is repeated while it lowers the objective by a factor.
+MAX_EXCHANGES, ATOMS_AN_EXCHANGE, EXCHANGE_GAIN = 4, 6, 0.97
 
 
 def _rounded(values: Array, bits: int = 22) -> Array:
@@ -82,15 +96,16 @@ class RefinedRule(PenalisedRule):
 
     def _sample_size(self, size: int) -> int:
         """Return how many rows it takes to find atoms, or to estimate the curvature."""
-        return max(2048 if len(self.X) <= 4096 else 4096, 8 * size)
+        return max(
+            SAMPLE_ROWS if len(self.X) > SAMPLE_ROWS else SAMPLE_ROWS // 2, ROWS_AN_ATOM * size
+        )
 
     def _learn_relevance(self) -> None:
         """Move towards the metric in which the variation norm is least."""
         directions = self._directions()
         shares = lengths(self.coef) * self.costs() / lengths(directions / self.relevance) ** 2
         use = np.sqrt(shares @ directions**2) + 1e-100
-        # The floor lets a column come back.
-        self.relevance = np.sqrt(use * use.sum() / (use @ use) + 1e-3)
+        self.relevance = np.sqrt(use * use.sum() / (use @ use) + RELEVANCE_FLOOR)
 
     def _block(self, rows: Array | slice, gain: Array, dtype: type) -> Block:
         Z = standard_columns(self.X[rows], self.scaling.mean, gain, dtype)
@@ -121,15 +136,15 @@ class RefinedRule(PenalisedRule):
         self.solve()
         if not len(self.atoms):
             return
-        error, intercept = self.error, -self.means @ self.coef
-        dtype = np.float32 if error > 1e-3 and self.activation.degree < 2 else np.float64
+        error, intercept, loss = self.error, -self.means @ self.coef, self.settings.loss
+        dtype = np.float32 if error > FLOAT32_ERROR and self.activation.degree < 2 else np.float64
         for _ in range(n_rounds):
             if self.settings.tunes_alpha:
                 self._learn_relevance()
             centre, gain = self.scaling.mean, self.scaling.gain * self.relevance
             ridges, coef = self._unit_ridges(from_raw(self.atoms, centre, gain), self.coef)
             start = ridges.astype(dtype), coef.astype(dtype), intercept.astype(dtype)
-            network = Network(self.activation, *start, float(self.alpha), self.fit_intercept)
+            network = Network(self.activation, loss, *start, float(self.alpha), self.fit_intercept)
             dense = len(network.start) <= (DENSE_WHEN_CLEAN if error < CLEAN else DENSE)
             rows = sample_rows(len(self.X), self._sample_size(len(self.atoms)), self.rng)
             solve = network.solver(self._block(rows, gain, dtype), DAMPING * error, dense)
@@ -142,28 +157,29 @@ class RefinedRule(PenalisedRule):
         self.solve()
 
     def optimise(self) -> None:
-        n_steps = 60 if self.error < CLEAN else 25
-        self.move(2, n_steps, n_rows=max(8192, 32 * self.atoms.size))
+        n_steps = N_STEPS_WHEN_CLEAN if self.error < CLEAN else N_STEPS
+        self.move(N_ROUNDS, n_steps, max(MIN_ROWS, ROWS_A_PARAMETER * self.atoms.size))
 
     def follow_stream(self) -> None:
-        self.move(1, 25, len(self.X))
+        self.move(1, N_STEPS, len(self.X))
 
     def polish(self) -> None:
-        n_rows = max(1 << 17, 256 * self.atoms.size)
+        n_rows = max(MIN_FINAL_ROWS, FINAL_ROWS_A_PARAMETER * self.atoms.size)
         if self.error < CLEAN:
             self._exchange()
-        self.move(2, 100 if self.error < CLEAN else 40, n_rows)
+        n_steps = N_FINAL_STEPS_WHEN_CLEAN if self.error < CLEAN else N_FINAL_STEPS
+        self.move(N_ROUNDS, n_steps, n_rows)
 
     def _exchange(self) -> None:
         """Escape poor minima: take on extra atoms, then drop as many, while that pays."""
         size = len(self.atoms)
-        for _ in range(4 if size else 0):
+        for _ in range(MAX_EXCHANGES if size else 0):
             before, objective = self.checkpoint(), self.objective()
-            self.add_atoms(size + 1 + size // 6)
+            self.add_atoms(size + 1 + size // ATOMS_AN_EXCHANGE)
             self.optimise()
             self.shrink(size)
             self.optimise()
             if self.objective() > objective:
                 self.resume(before)
-            if self.objective() > 0.97 * objective:
+            if self.objective() > EXCHANGE_GAIN * objective:
                 break

@@ -6,7 +6,7 @@ import numpy as np
 
 from skgreedy._core.parallel import one_blas_thread
 from skgreedy._core.samples import Samples
-from skgreedy.greedy.rules._base import Checkpoint, Rule, Settings, Solution
+from skgreedy.greedy.rules._base import Checkpoint, Rule, Settings
 from skgreedy.greedy.solvers._selection import Choice, Request, choose
 
 # A model meets the rows that it was fitted to if its errors are the same, but for rounding.
@@ -17,7 +17,7 @@ WARM_SLACK = 1.02
 
 def fit(
     settings: Settings, samples: Samples, seed: int, start: Checkpoint | None, request: Request
-) -> Solution:
+) -> Checkpoint:
     """Fit the rows, and go on from `start` if that suits them."""
     original, units = settings.begin(samples, seed)
     rule, start = original.standardised(start and start.scaled(1 / units))

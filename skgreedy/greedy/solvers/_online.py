@@ -10,6 +10,7 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 from scipy.linalg import cho_factor, cho_solve
+from scipy.spatial.distance import cdist
 
 from skgreedy._core.chunks import MAX_BUFFERED_ROWS
 from skgreedy._core.parallel import one_blas_thread
@@ -20,7 +21,7 @@ from skgreedy.greedy._expansion import Expansion, GreedyModel, atom_blocks
 from skgreedy.greedy._scaling import Scaling
 from skgreedy.greedy.dictionaries import resolve
 from skgreedy.greedy.dictionaries._base import Dictionary, sample_rows
-from skgreedy.greedy.rules._base import Checkpoint, RowCounts, Settings, Solution
+from skgreedy.greedy.rules._base import Checkpoint, RowCounts, Settings
 
 # The rows between updates. After `fit`, fewer than the second number could only add noise.
 CHUNK_ROWS, FIRST_CHUNK_AFTER_FIT = 1024, 32
@@ -30,26 +31,21 @@ MATURE_ROWS, GROWTH = 1 << 14, 1 / 8
 # A chunk is a surprise if its squared error is so many times the usual one, which may rise only
 # by the second factor, lest a run of surprises soon seem usual.
 SURPRISE, USUAL_RISE = 1.4, 1.05
-# The summary of a fit looks at so many numbers of X, within limits on the rows. It halves them
-# into groups of at least so many rows, up to a count.
+# The summary of a fit looks at so many numbers of X, within limits on the rows. It has a group
+# for so many of them.
 SUMMARY_SIZE, MIN_SUMMARY_ROWS, MAX_SUMMARY_ROWS = 1 << 17, 32, 2048
-MIN_GROUP_ROWS, MAX_GROUPS = 16, 64
+ROWS_A_GROUP = 32
 
 
 def _summary(samples: Samples, rng: np.random.Generator) -> Summary:
-    """Summarise rows in groups, made by halving each along its widest column."""
+    """Summarise rows in groups, each of those nearest to a random one."""
     most = min(max(SUMMARY_SIZE // samples.X.shape[1], MIN_SUMMARY_ROWS), MAX_SUMMARY_ROWS)
     X, _, weights = samples.take(sample_rows(len(samples.X), most, rng))
     centre, _, gain = Scaling.of(X, np.ones(len(X)))
-    Z, groups = (X - centre) * gain, [np.arange(len(X))]
-    while len(groups[0]) >= 2 * MIN_GROUP_ROWS and len(groups) < MAX_GROUPS:
-        # The random term breaks ties, as among columns that are all standardised.
-        widest = [np.argmax(Z[rows].std(axis=0) + 1e-9 * rng.random(len(gain))) for rows in groups]
-        ordered = [rows[np.argsort(Z[rows, j])] for rows, j in zip(groups, widest, strict=True)]
-        groups = [half for rows in ordered for half in np.array_split(rows, 2)]
-    order, group_of = np.concatenate(groups), np.repeat(range(len(groups)), list(map(len, groups)))
-    weights = weights[order] * (samples.weights.sum() / weights.sum())
-    return Summary.of(X[order], weights, group_of, np.zeros(len(X), int))
+    Z = (X - centre) * gain
+    groups = cdist(Z, rng.permutation(Z)[::ROWS_A_GROUP]).argmin(axis=1)
+    weights = weights * (samples.weights.sum() / weights.sum())
+    return Summary.of(X, weights, groups, np.zeros(len(X), int))
 
 
 def _terms(model: Expansion, dictionary: Dictionary, X: Array) -> Array:
@@ -101,7 +97,7 @@ class GreedyState:
         return cls(0.0, np.ones(like.X.shape[1]), reservoir=reservoir)
 
     @classmethod
-    def after_fit(cls, solution: Solution, samples: Samples, seed: int) -> "GreedyState":
+    def after_fit(cls, solution: Checkpoint, samples: Samples, seed: int) -> "GreedyState":
         summary = _summary(samples, np.random.default_rng(seed))
         return cls(solution.alpha, solution.relevance, len(samples.X), summary)
 
@@ -192,12 +188,14 @@ def update(
     start: Checkpoint | None,
     size: int | None,
     rng: np.random.Generator,
-) -> Solution:
+) -> Checkpoint:
     """Carry a model on to `rows`, which are the state's `rows_with` a new chunk."""
     n_new = len(rows.X) - len(state.reservoir)
     counts = RowCounts(state.n_rows + n_new, int(state.is_real.sum()) + n_new, n_new)
     if start is not None:
         rows = state.with_targets(rows, start.expansion, settings.dictionary)
+        if start.expansion.y_mean.any() and not settings.fit_intercept:
+            start = None  # Its atoms were chosen beside an intercept that is now gone.
     original, units = settings.begin(rows, int(rng.integers(2**31)))
     rule, start = original.standardised(start and start.scaled(1 / units))
     stopped = rule.update(start or rule.checkpoint(), size, counts)
