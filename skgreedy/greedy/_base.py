@@ -17,7 +17,8 @@ from skgreedy._core.progress import progress
 from skgreedy._core.samples import Samples
 from skgreedy._core.targets import Regressor
 from skgreedy._core.typing import Array, Data
-from skgreedy.greedy._clipping import clip_limits, clipped, clipped_names, without_crowded
+from skgreedy.greedy import _clipping as clipping
+from skgreedy.greedy._clipping import clipped
 from skgreedy.greedy._expansion import GreedyModel
 from skgreedy.greedy._scaling import check_magnitude
 from skgreedy.greedy.dictionaries import DICTIONARIES, resolve
@@ -98,12 +99,13 @@ class GreedyRegressor(Regressor):
     def _solve(
         self, samples: Samples, holdout: Holdout, seed: int, start: GreedyModel | None
     ) -> tuple[GreedyModel, GreedyState]:
-        limits = clip_limits(samples) if self._clips else unbounded(samples.X.shape[1])
+        limits = clipping.clip_limits(samples) if self._clips else unbounded(samples.X.shape[1])
+        may_judge = clipping.unclipped_rows(samples.X, limits)
         samples = samples._replace(X=clipped(samples.X, limits))
         _check_magnitudes(*samples)
         earlier = _checkpoint(start, self._training_.solver) if start else None
         with _atom_counter(self.verbose, self._size) as show_size:
-            request = _batch.Request(self._size, holdout, self.n_jobs, show_size)
+            request = _batch.Request(self._size, holdout, may_judge, self.n_jobs, show_size)
             solution = _batch.fit(self._settings(), samples, seed, earlier, request)
             show_size(len(solution.expansion.atoms))
         return self._fitted(solution, limits), GreedyState.after_fit(solution, samples, seed)
@@ -120,7 +122,7 @@ class GreedyRegressor(Regressor):
         state = state.with_reservoir(chunk, rng) if state else GreedyState.empty(chunk)
         limits = unbounded(chunk.X.shape[1])
         if model is not None and self._clips:
-            limits = without_crowded(model.clip_limits, chunk.X)
+            limits = clipping.without_crowded(model.clip_limits, chunk.X)
         new = chunk._replace(X=clipped(chunk.X, limits))
         backlog = state.backlog_with(new, model) if model else None
         if model and backlog and backlog.n_rows:
@@ -128,7 +130,7 @@ class GreedyRegressor(Regressor):
         rows = state.rows_with(chunk)
         # Stand-ins for the rows of `fit` cannot say which values were outliers.
         if self._clips and state.is_real.all():
-            limits = clip_limits(rows, bulk=state.uniform_rows(len(chunk.X)))
+            limits = clipping.clip_limits(rows, bulk=state.uniform_rows(len(chunk.X)))
         rows = rows._replace(X=clipped(rows.X, limits))
         earlier = _checkpoint(model, state) if model else None
         solution = _online.update(settings, rows, state, earlier, self._size, rng)
@@ -249,5 +251,5 @@ class GreedyRegressor(Regressor):
             names = [f"Symbol({str(name)!a})" for name in self.feature_names_in_]
         else:
             names = [f"x{column}" for column in range(limits.shape[1])]
-        formulas = self._model.formulas(clipped_names(names, limits))
+        formulas = self._model.formulas(clipping.clipped_names(names, limits))
         return formulas if self._output_shape_ else formulas[0]

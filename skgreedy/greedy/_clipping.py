@@ -40,6 +40,11 @@ def clipped(X: Array, limits: Array) -> Array:
     return np.clip(X, *limits) if np.isfinite(limits).any() else X
 
 
+def unclipped_rows(X: Array, limits: Array) -> Array:
+    columns = np.isfinite(limits).any(axis=0)
+    return (np.clip(X[:, columns], *limits[:, columns]) == X[:, columns]).all(axis=1)
+
+
 def clipped_names(names: list[str], limits: Array) -> list[str]:
     """Return the SymPy source of each clipped column, given that of the column."""
     names = names.copy()

@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import ClassVar, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
@@ -98,7 +98,7 @@ class GreedyLoop(ABC):
         self.y_mean = Moments.of(samples.y, self.weights).mean * self.fit_intercept
         self.residual = self.target = samples.y - self.y_mean
         self.rng = np.random.default_rng(seed)
-        self.cache: dict[str, object] = {}
+        self.cache: dict[str, Any] = {}
         self.atoms: Array = np.empty((0, 0))
         self.means: Array = np.empty(0)
         self.coef: Array = np.empty((0, samples.y.shape[1]))
@@ -136,8 +136,8 @@ class GreedyLoop(ABC):
 
     def candidates(self) -> Array:
         rows = self.X, self.weights, self.residual, self.fit_intercept
-        private = self.scaling, self.relevance, self.target, self.atoms, self.coef
-        search = Search(*rows, self.normalize, self.n_candidates, self.rng, self.cache, *private)
+        public = *rows, self.normalize, self.n_candidates, self.rng, self.cache
+        search = Search(*public, self.scaling, self.relevance, self.target, self.atoms, self.coef)
         atoms = np.asarray(self.dictionary.find(search), dtype=np.float64)
         if atoms.ndim != 2:
             raise ValueError(

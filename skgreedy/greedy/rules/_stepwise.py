@@ -62,7 +62,9 @@ class StepwiseRule(Rule):
     def update(self, start: Checkpoint, size: int | None, counts: RowCounts) -> str:
         affordable = min(np.sqrt(counts.n_rows), counts.n_rows / ROWS_AN_ATOM)
         limit, n_swapped = stream_sizes(size, affordable, len(start.expansion.atoms))
-        self.revise(start.expansion, limit - n_swapped)
+        # Atoms that were chosen beside an intercept cannot make up for its loss.
+        if self.fit_intercept or not start.expansion.y_mean.any():
+            self.revise(start.expansion, limit - n_swapped)
         return self.grow(size) if size else self._grow_while_significant(limit)
 
     def _grow_while_significant(self, size: int) -> str:

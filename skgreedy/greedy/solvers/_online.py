@@ -194,8 +194,6 @@ def update(
     counts = RowCounts(state.n_rows + n_new, int(state.is_real.sum()) + n_new, n_new)
     if start is not None:
         rows = state.with_targets(rows, start.expansion, settings.dictionary)
-        if start.expansion.y_mean.any() and not settings.fit_intercept:
-            start = None  # Its atoms were chosen beside an intercept that is now gone.
     original, units = settings.begin(rows, int(rng.integers(2**31)))
     rule, start = original.standardised(start and start.scaled(1 / units))
     stopped = rule.update(start or rule.checkpoint(), size, counts)

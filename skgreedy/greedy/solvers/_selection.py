@@ -41,6 +41,8 @@ class Request(NamedTuple):
 
     size: int | None
     holdout: Holdout
+    # The rows that count when held out. One with an outlier would outweigh all the others.
+    may_judge: Array
     n_jobs: int | None
     show_size: ShowSize
 
@@ -56,7 +58,7 @@ class Choice(NamedTuple):
 
 def choose(rule: Rule, request: Request) -> Choice:
     """Try a fresh rule on the folds of its rows."""
-    selection = Selection(_make_folds(rule, request.holdout), request)
+    selection = Selection(_make_folds(rule, request), request)
     size, reason = selection.grow_to(request.size) if request.size else selection.choose_size()
     choice, at_tol = Choice(size, reason), selection.folds[0].reason == "tol"
     if at_tol and reason == "tol":
@@ -82,15 +84,17 @@ class Fold:
     reason: str = "n_atoms"
 
 
-def _make_folds(rule: Rule, holdout: Holdout) -> list[Fold]:
+def _make_folds(rule: Rule, request: Request) -> list[Fold]:
     n_rows, width = rule.X.shape
     most = min(max(FOLD_SIZE // width, MIN_FOLD_ROWS), MAX_FOLD_ROWS)
 
     def take(rows: Array) -> Samples:
         return rule.samples.take(rows[sample_rows(len(rows), most, rule.rng)])
 
+    every = np.arange(n_rows)
     n_folds = next(count for limit, count in DEFAULT_FOLDS.items() if n_rows < limit)
-    splits = holdout.splits(n_folds) or [(np.arange(n_rows), np.arange(n_rows))]
+    splits = [(a, b[request.may_judge[b]]) for a, b in request.holdout.splits(n_folds)]
+    splits = [split for split in splits if len(split[1])] or [(every, every)]
     least = MIN_TRAINING_SHARE * max(len(train) for train, _ in splits)
     return [Fold(rule.on(take(train)), take(test)) for train, test in splits if len(train) >= least]
 
