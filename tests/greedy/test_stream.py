@@ -128,7 +128,7 @@ def test_a_surprise_is_learned_at_once(monkeypatch):
     monkeypatch.setattr(_online, "MATURE_ROWS", 2048)
     monkeypatch.setattr(_online, "GROWTH", 1)
     # One stump can fit the plateau. Whether ridges do so in one update depends on the seed.
-    model = clone(RULES[0]).set_params(dictionary="stump").partial_fit(X[:4096], Y[:4096])
+    model = clone(RULES[1]).set_params(dictionary="stump").partial_fit(X[:4096], Y[:4096])
     far = X[4096:5120] + 3
     assert np.abs(model.partial_fit(far, np.full(1024, -50.0)).predict(far) + 50).mean() < 2
 
