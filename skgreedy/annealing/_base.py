@@ -23,6 +23,7 @@ from skgreedy.annealing._solvers.annealer import Log, Schedule
 from skgreedy.annealing._solvers.online import PERIOD, Stream
 from skgreedy.annealing._solvers.settings import Settings
 from skgreedy.annealing._solvers.shape import TreeShape
+from skgreedy.annealing._solvers.warm_start import rows_have_moved
 from skgreedy.annealing._tasks.base import Task
 
 # (samples, holdout, settings, seed, levels to build on) -> (levels, their logs, each row's leaf)
@@ -87,6 +88,8 @@ class AnnealingModel(Learner):
         settings = self._settings(samples.X.shape[1])
         relative = samples._replace(weights=samples.weights / samples.weights.mean())
         levels = [] if start is None else start.levels
+        if levels and rows_have_moved(levels, relative, settings.shape.beam_width):
+            levels = []
         levels, logs, leaves = type(self)._solver(relative, holdout, settings, seed, levels)
         self._describe_fit(levels[-1], leaves, samples.weights)
         history = [(*entry, depth) for depth, log in enumerate(logs) for entry in log.entries]

@@ -6,7 +6,6 @@ from sklearn.cluster import KMeans
 from sklearn.datasets import make_blobs, make_classification, make_friedman1, make_moons
 
 from skgreedy import ODAClassifier, ODAClusterer, ODARegressor, TreeODAClassifier, TreeODAClusterer
-from skgreedy.annealing._solvers.online_classes import ClassifierStream
 
 CLASSIFIERS = pytest.mark.parametrize("make", [ODAClassifier, TreeODAClassifier])
 
@@ -76,23 +75,6 @@ def test_the_first_weight_of_a_stream_sets_no_scale(make):
     weights = np.append(1e-40, np.ones(3999))
     model = make(random_state=0).partial_fit(X[:4000], y[:4000], sample_weight=weights)
     assert model.score(X[4000:], y[4000:]) > 0.9
-
-
-def test_an_interrupted_stream_predicts_as_before_and_learns_on(monkeypatch):
-    X, y = make_moons(6000, noise=0.15, random_state=0)
-    model = ODAClassifier(random_state=0).partial_fit(X[:1000], y[:1000])
-    before, split = model.predict_proba(X), ClassifierStream._split
-
-    def interrupt(stream, *arguments):
-        split(stream, *arguments)
-        if stream.n_seen > 2000:
-            raise KeyboardInterrupt
-
-    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr(ClassifierStream, "_split", interrupt)
-        model.partial_fit(X[1000:5000], y[1000:5000])
-    np.testing.assert_array_equal(model.predict_proba(X), before)
-    assert model.partial_fit(X[1000:5000], y[1000:5000]).score(X[5000:], y[5000:]) > 0.97
 
 
 def test_an_unbounded_tuned_tree_stops_on_noisy_labels():

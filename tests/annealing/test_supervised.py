@@ -63,6 +63,13 @@ def test_columns_of_noise_count_for_little():
     assert scores[0] > 0.97 > 0.9 > scores[1]
 
 
+@pytest.mark.parametrize("width", [64, 128, 129, 255, 256])
+def test_a_pair_of_columns_is_found_among_any_number_of_idle_ones(width):
+    X = np.random.default_rng(1).normal(size=(4000, width))
+    y = X[:, 0] * X[:, 1] > 0
+    assert ODAClassifier(random_state=0).fit(X[:3000], y[:3000]).score(X[3000:], y[3000:]) > 0.9
+
+
 def test_prototypes_go_to_the_classes_that_need_them():
     X, y = make_moons(1000, noise=0.2, random_state=0)
     X = np.vstack([X, np.random.default_rng(0).normal(20, 2, size=(2000, 2))])

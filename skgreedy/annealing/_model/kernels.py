@@ -36,7 +36,9 @@ def embed_rows(X: Array, first: int, frame: Array, out: Array) -> None:
     for row in range(len(X)):
         source, target = X[row, first:], out[row]
         for j in range(width):
-            target[j] = min(max((source[j] - centre[j]) * factor[j], low[j]), high[j])
+            value = (source[j] - centre[j]) * factor[j]
+            # NaN gets here under `assume_finite`. As the centre, it spoils no other row.
+            target[j] = min(max(value, low[j]), high[j]) if value == value else 0
         target[width] = 1
 
 

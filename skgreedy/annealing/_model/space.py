@@ -7,6 +7,7 @@ A row becomes z = (x - centre) / unit, followed by a 1. For any Bregman divergen
 so one matrix product compares rows with prototypes. Near the centre, d is |z - z'|^2.
 """
 
+import math
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -20,10 +21,15 @@ from skgreedy.annealing._model.kernels import embed_rows, squared_gaps
 
 # Coordinates are clipped here, so that their squares fit in the working precision.
 _LIMITS = {4: 1e12, 8: 1e100}
+# X is narrow, likely a table, up to the first width. From the second it is wide, and more likely
+# one kind of measurement, of which each prototype has too few rows to learn from alone.
+NARROW, WIDE = 64, 256
 
 
 def by_width(width: int, narrow: float, wide: float) -> float:
-    return wide if width > 128 else narrow
+    """Return a setting that goes from `narrow` to `wide` as the logarithm of the width grows."""
+    share = min(max(math.log(width / NARROW) / math.log(WIDE / NARROW), 0), 1)
+    return narrow + share * (wide - narrow)
 
 
 @record
@@ -181,6 +187,8 @@ def fit_space(
     distances = distances[distances > 0]
     size = float(np.median(distances)) if len(distances) else float(centre @ centre) or 1.0
     unit = np.sqrt(2 * size / measure.curvature(centre))
+    if not (np.isfinite(centre).all() and np.isfinite(unit).all()):
+        raise ValueError("X holds NaN, or values whose squares overflow. Clean or rescale it.")
     return Space(divergence, columns, centre, unit, size, "float32" if euclidean else "float64")
 
 

@@ -8,6 +8,7 @@ from skgreedy._core.holdout import Holdout, Split
 from skgreedy._core.progress import progress
 from skgreedy._core.typing import Array
 from skgreedy.annealing._model.codebook import Codebook, Embedded
+from skgreedy.annealing._model.space import WIDE
 from skgreedy.annealing._solvers.optimizer import start_tuning
 from skgreedy.annealing._solvers.settings import Settings
 from skgreedy.annealing._tasks.base import SupervisedTask
@@ -17,10 +18,8 @@ _BATCH_ROWS = 256  # With fewer, the update of the prototypes costs more than th
 _STEPS_A_ROOT_ROW, _MIN_STEPS = 12, 60  # The steps grow as the square root of the rows.
 _N_ROUNDS, _LAST_HEATED_ROUND = 8, 5  # The last rounds settle at a fixed temperature.
 _RATE_DECAY = 1.5  # The rate is level for a third of the steps, and then falls to 0.
-_MARGIN_HEATING = 1.2  # Tuning a little hotter than is calibrated widens the margins.
 _ERROR_DECAY = 8  # A row that was wrong stays likely to be drawn for a few passes.
 _FINISH_RATE, _FINISH_SHARE = 0.3, 6  # Held-out rows join for a sixth more steps, gently.
-_NUMBERS_A_ROW = 20  # With more to learn from each row, prototypes are tied to their class.
 _MIN_PRIOR = 0.01  # Of the largest mass. It keeps a rare class predictable without tuning.
 
 
@@ -72,18 +71,14 @@ class Trial:
             self.sharpness, self.loss = self._task.validate(self.level, held_out)
 
     def _plan(self, sample: Embedded, effort: float) -> None:
-        """Set the size and number of the batches, and how much the prototypes are tied."""
+        """Set the size and number of the batches."""
         level, n_rows, some = self.level, len(self._train), sample.take(slice(64))
         # Each step updates every prototype, so batches grow with them: the cost a row stays level.
         n_candidates = len(level.score(some.Z, some.beam).values)
-        batch = int(_BATCH_ROWS * np.clip(len(level) / n_candidates / 4, 1, 3))
-        batch *= (2 if level.width > 256 else 1) * (1 + len(level) // 20_000)
+        growth = np.clip(len(level) / n_candidates / 4, 1, 3) * max(1, len(level) / 10_000)
+        batch = int(_BATCH_ROWS * growth * np.clip(level.width / WIDE, 1, 2))
         n_steps = int(_STEPS_A_ROOT_ROW * np.sqrt(n_rows) * _BATCH_ROWS / batch)
         self._n_steps, self._batch = max(int(n_steps * effort), _MIN_STEPS), min(batch, n_rows)
-        crowding = level.points.size / n_rows / _NUMBERS_A_ROW
-        crowding = min(crowding**2, 2 * crowding, 20.0)
-        self._optimizer.sharing *= 1 + 0.6 * min(crowding, 5)
-        self._optimizer.shrinkage = 1.5 * crowding / self._n_steps
         self._errors, self._queue = np.ones(len(self._rows.Z), np.float32), np.zeros(0, int)
 
     def _run(self, held_out: Embedded | None, verbose: bool) -> None:
@@ -93,7 +88,7 @@ class Trial:
         for number, part in enumerate(progress(rounds, verbose, "fine-tuning")):
             self._advance(part)
             if held_out is not None and self._task.calibrates and number <= _LAST_HEATED_ROUND:
-                factor = self._task.validate(self.level, held_out)[0] / _MARGIN_HEATING
+                factor = self._task.validate(self.level, held_out)[0]
                 self.level = self.level.heated(factor**-0.5)
         self.heating = self.level.temperature / first
 

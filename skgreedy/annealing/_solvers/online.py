@@ -185,7 +185,7 @@ class Stream(ABC):
         if self.temperature > target:
             steps = np.ceil(np.log(target / self.temperature) / np.log(schedule.cooling))
             self.temperature = max(self.temperature * schedule.cooling**steps, floor)
-        elif self.temperature < target / 8:
+        elif self.temperature < max(target / 8, floor):
             self.temperature = target
 
     def unstable(self, distances: Array) -> Array:

@@ -109,9 +109,10 @@ class SupervisedStream(Stream):
         n_labels = int(np.count_nonzero(np.bincount(settings.task.labels(y))))
         if not (planned or self.has_doubled or n_labels >= 2 * self.scaled_for[0]):
             return False
-        varying = int(np.count_nonzero(np.ptp(X, axis=0))) if X.shape[1] <= 128 else 0
+        varying = int(np.count_nonzero(np.ptp(X, axis=0)))
         if not planned:
-            if (n_labels, varying) <= self.scaled_for:
+            # Among many columns, a few that come alive matter little.
+            if (n_labels, varying * by_width(X.shape[1], 1, 0.5)) <= self.scaled_for:
                 return False
             self.next_rescaling = count + _RESCALINGS[-1]
         self.scaled_for = (n_labels, varying)
@@ -165,11 +166,15 @@ class SupervisedStream(Stream):
     def _start_tuning(self, settings: Settings) -> Codebook:
         """Make an optimizer, and return the last level as it would have it."""
         sample = self._recall(slice(_TUNING_ROWS), settings)
-        level, optimizer = start_tuning(settings.task, self.levels[-1], sample, settings.rescale)
+        # On wide rows, one pass is too short for a metric to repay its cost.
+        weighting = settings.rescale * by_width(self.levels[-1].width, 1, 0)
+        level, optimizer = start_tuning(settings.task, self.levels[-1], sample, weighting > 0)
         # A stream's bold steps make sharing noisy, so it pays only with very many columns.
         sharing = optimizer.sharing * min(1, (level.width / 2000) ** 2)
         # One pass is too short for dropout to pay.
-        self.optimizer = replace(optimizer, dropout=0.0, sharing=sharing, shrinkage=0.002 * sharing)
+        self.optimizer = replace(
+            optimizer, dropout=0.0, weighting=weighting, sharing=sharing, shrinkage=0.002 * sharing
+        )
         return level
 
     def _resize(self, level: Codebook, origins: Array) -> None:

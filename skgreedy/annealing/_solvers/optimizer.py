@@ -9,7 +9,7 @@ from skgreedy._core.saving import record
 from skgreedy._core.typing import Array
 from skgreedy.annealing._model import kernels
 from skgreedy.annealing._model.codebook import Codebook, Embedded, Scores
-from skgreedy.annealing._model.space import by_width
+from skgreedy.annealing._model.space import WIDE, by_width
 from skgreedy.annealing._tasks.base import SupervisedTask
 
 _PER_PROTOTYPE = ("points", "bias", "models")
@@ -25,9 +25,10 @@ _SQUARE_DECAY = 0.01  # Adam's 1 - beta2: short runs need a short memory.
 def with_metric(level: Codebook) -> Codebook:
     """Give a level a metric to learn, unless it has one."""
     width, dtype = level.width, level.points.dtype
-    if width > 128 or level.log_weights is not None:
+    if level.log_weights is not None:
         return level
-    mixing = np.eye(width, dtype=dtype) if level.space.euclidean else None
+    # The mixing matrix learns ever more slowly as X widens, and from WIDE on not at all.
+    mixing = np.eye(width, dtype=dtype) if level.space.euclidean and width < WIDE else None
     return replace(level, log_weights=np.zeros(width, dtype), mixing=mixing)
 
 
@@ -53,8 +54,11 @@ def _metric_slopes(level: Codebook, sums: Array, pulls: Array) -> dict[str, Arra
     if stretch is None:
         return {}
     if level.mixing is None:
-        slopes, constants = level.space.affine_terms(points)
-        by_weight = (slopes * sums[:, :-1] + constants * sums[:, -1:]).sum(axis=0)
+        if level.space.euclidean:
+            by_weight = sum(np.einsum("kj,kj->j", points, part) for part in (sums[:, :-1], pulls))
+        else:
+            slopes, constants = level.space.affine_terms(points)
+            by_weight = (slopes * sums[:, :-1] + constants * sums[:, -1:]).sum(axis=0)
         return {"log_weights": by_weight * stretch**2 / level.temperature}
     assert level.log_weights is not None
     by_metric = points.T @ (sums[:, :-1] + pulls)
@@ -75,9 +79,11 @@ class Optimizer:
     # For regression: the size of the residuals that local models have to explain.
     residual: float = 1.0
     # With many columns, a prototype has too few rows to learn from alone. So its class also moves
-    # as one, at `sharing` times the rate, and it is drawn to its class's mean by `shrinkage`.
+    # as one, at `sharing` times the rate. A stream draws it to its class's mean by `shrinkage`.
     sharing: float = 0.0
     shrinkage: float = 0.0
+    # A factor on the steps of the columns' weights.
+    weighting: float = 1.0
     n_steps: int = 0
     moments: dict[str, Array] = field(default_factory=dict)
 
@@ -112,7 +118,7 @@ class Optimizer:
         slopes |= _metric_slopes(level, sums, pulls)
         slopes["bias"] = sums[:, -1]
         slopes["points"] = pulls if level.mixing is None else pulls @ level.metric
-        return self._move(task, level, slopes, rate), errors
+        return self._move(level, slopes, rate), errors
 
     def _adam(self, name: str, slope: Array, rate: float, damping: float) -> Array:
         """Return the step for one parameter. This may overwrite `slope`."""
@@ -134,9 +140,7 @@ class Optimizer:
         sums = by_class.sum_rows(level.points, len(counts))
         return steps + sums * (shrink / np.maximum(counts, 1)).astype(sums.dtype)[:, None]
 
-    def _move(
-        self, task: SupervisedTask, level: Codebook, slopes: dict[str, Array], rate: float
-    ) -> Codebook:
+    def _move(self, level: Codebook, slopes: dict[str, Array], rate: float) -> Codebook:
         self.n_steps += 1
         rate, width = float(rate * min(1, self.n_steps / _WARM_UP_STEPS)), level.width
         damping = by_width(width, *_DAMPING)
@@ -144,8 +148,8 @@ class Optimizer:
         moved: dict[str, Any] = {"points": self._move_points(level, pulls, rate, damping)}
         lengths = {
             "bias": _BIAS_RATE,
-            "log_weights": _WEIGHT_RATE,
-            "mixing": _MIXING_RATE / np.sqrt(width),
+            "log_weights": _WEIGHT_RATE * self.weighting,
+            "mixing": by_width(width, _MIXING_RATE, 0) / np.sqrt(width),
             "models": _MODEL_RATE * self.residual,
         }
         for name, slope in slopes.items():
@@ -153,7 +157,7 @@ class Optimizer:
             step = self._adam(name, slope.astype(value.dtype), rate * lengths[name], damping)
             moved[name] = value + step
         # A metric that grew as a whole would lower the temperature, and so overfit.
-        if "log_weights" in moved and task.calibrates:
+        if "log_weights" in moved:
             moved["log_weights"] -= moved["log_weights"].sum() / width
         if "mixing" in moved:
             moved["mixing"] *= float(np.sqrt(width) / np.linalg.norm(moved["mixing"]))
@@ -165,7 +169,7 @@ class Optimizer:
         if self.sharing:
             shrink = rate * self.shrinkage
             together = self._class_steps(level, pulls, length * self.sharing, shrink)
-        steps = self._adam("points", pulls, length / max(1, self.sharing / 2), damping)
+        steps = self._adam("points", pulls, length, damping)
         if self.sharing:
             kernels.move_with_class(points, level.labels, together, 1 - shrink, steps)
         elif space.euclidean:

@@ -102,6 +102,8 @@ class Partition:
     def merge(self, count: int) -> None:
         """Merge the `count` cheapest pairs."""
         kept, lost, _ = merge_path(self.space, self.points, self.masses, count)
+        if count and not len(kept):
+            raise ValueError("X holds values so large that distances overflow. Rescale it.")
         _, self.points, self.masses = merged(self.points, self.masses, kept, lost)
 
     def merge_to(self, size: int) -> None:

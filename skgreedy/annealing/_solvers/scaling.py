@@ -114,30 +114,25 @@ def _rescale(
     varying = (ranges > 0) & (deviations > 0)
     if not varying.any():
         return space
-    bulk = deviations
-    for share, in_deviations in ((20, 3.3), (4, 1.35)):
-        span = ranked[-1 - len(ranked) // share] - ranked[len(ranked) // share]
-        bulk = np.where(span > 0, span / in_deviations, bulk)
     relevance = _relevance(z[n_queries:], ranked, targets[n_queries:])
     candidates = [
         deviations / relevance**0.25,
         deviations / relevance**0.5,
         ranges / relevance**0.125,
-        # For columns with a few outliers.
-        bulk / relevance**0.25,
     ]
     candidates = [np.where(varying, units, units.max()) for units in candidates]
-    as_given = np.ones_like(ranges)
+    # The first candidate stands unless another is better by so many standard errors.
+    as_given, margins = np.ones_like(ranges), [0.0] + [1.0] * (len(candidates) - 1)
     # Units that differ more are an accident, and must not sway the result.
     if np.median(ranges[varying]) > ranges.max() / tolerance:
-        candidates.insert(0 if len(ranges) > 128 else len(candidates), as_given)
-    chosen = candidates[0]
+        candidates.append(as_given)
+        margins.append(by_width(len(ranges), 1, -1))
+    chosen = candidates[np.argmin(margins)]
     if n_queries >= _MIN_QUERIES:
         losses = np.array([_neighbour_losses(z / u, targets, n_queries) for u in candidates])
         changes = losses - losses[0]
-        # The first candidate stands unless another is better by a standard error.
-        bounds = changes.mean(axis=1) + changes.std(axis=1) / np.sqrt(n_queries)
-        chosen = candidates[bounds.argmin()]
+        errors = changes.std(axis=1) / np.sqrt(n_queries) + 1e-12
+        chosen = candidates[(changes.mean(axis=1) + errors * margins).argmin()]
     if chosen is as_given:
         return space
     lengths = np.linalg.norm(z / chosen, axis=1)

@@ -104,10 +104,20 @@ class TreeShape:
     def columns_at(self, depth: int) -> Array | None:
         return None if self.columns is None else self.columns[depth]
 
+    def overfull_level(self, levels: Sequence[Any]) -> int | None:
+        """Return the first frozen level that is larger than its budget now allows, if any."""
+        for depth, level in enumerate(levels[:-1][: len(self.budget)] if self.by_level else []):
+            n_classes = 1 if self.counts_leaves else np.count_nonzero(np.bincount(level.labels))
+            if len(level) > max(self.budget[depth], n_classes):
+                return depth
+        return None
+
     def check_fits(self, levels: Sequence[Any]) -> None:
         """Refuse to build on levels that these parameters could not have made."""
         if len(levels) > (self.depth or self.max_depth):
             raise ValueError(f"The tree already has {len(levels)} levels. Fit it afresh for fewer.")
+        if (full := self.overfull_level(levels)) is not None:
+            raise ValueError(f"Level {full} already has more prototypes. Fit it afresh for fewer.")
         for depth, level in enumerate(levels):
             columns = np.arange(self.width) if self.columns is None else self.columns[depth]
             if not np.array_equal(level.space.columns, columns):

@@ -26,9 +26,8 @@ _MIN_GROWTH = 1.5  # What is left of a total pays for a level only if that is th
 _MIN_GAIN = 0.1  # With no budget, growth stops at a level that lowers the error by less.
 _ROUTING_EFFORT = 0.2  # Of a whole fine-tuning. Upper levels have only to route.
 _LEAF_EFFORT = (1.0, 0.7)  # Narrow and wide. Wide prototypes move with their class, and so sooner.
+_MAX_HEATING = 2.0  # Held-out rows that ask for more are unlike the rest, which a refit cures.
 _MAX_AUTO_DEPTH = 4  # Of clusters within clusters.
-# Rows have moved if their size changed by this factor, or this share of them changed leaves.
-_MOVED_SIZE, _MOVED_SHARE, _MOVED_ROWS = 2.0, 0.1, 4096
 
 
 def fit_classifier_tree(
@@ -81,32 +80,11 @@ class _Tree:
         self._spaces: dict[bytes, Space] = {}
         self._embedding: Embedding = None
         self._leaves: Array | None = None
-        if start and self._has_room():
-            self.shape.check_fits(start)
-        if start and (not self._has_room() or self._rows_have_moved()):
+        if start and not self._has_room():
             self.levels = []
+        self.shape.check_fits(self.levels)
         for level in self.levels:
             self._log(level, [])
-
-    def _rows_have_moved(self) -> bool:
-        """Return whether the rows lie elsewhere than those that the frozen levels were made for."""
-        X, _, weights = self.samples.take(slice(0, None, 1 + len(self.X) // _MOVED_ROWS))
-        for level in self.levels:
-            # Coordinates are chosen so that a typical row has a length of 1.
-            lengths = np.linalg.norm(level.space.embed(X, np.float64)[:, :-1], axis=1)
-            if (
-                lengths.any()
-                and not 1 / _MOVED_SIZE < np.median(lengths[lengths > 0]) < _MOVED_SIZE
-            ):
-                return True
-        masses = self.levels[-1].masses + 1e-300
-        leaves = read(Codebook.winners, self.levels, X, self.shape.beam_width)
-        before, now = (
-            masses / masses.sum(),
-            np.bincount(leaves, weights, len(masses)) / weights.sum(),
-        )
-        chance = np.sqrt(before * (1 / len(X) + 1 / masses.sum())).sum() / 2
-        return bool(np.abs(now - before).sum() / 2 > _MOVED_SHARE + chance)
 
     def _has_room(self) -> bool:
         """Return whether the parameters ask for more than the fitted tree has."""
@@ -116,6 +94,8 @@ class _Tree:
         if shape.is_auto:
             return len(sizes) < (shape.depth or 0)
         if shape.by_level:
+            if shape.overfull_level(self.levels) is not None:
+                return False
             return len(shape.budget) >= len(sizes) and shape.budget[-1] > sizes[-1]
         return bool(shape.budget > (sizes[-1] if shape.counts_leaves else sum(sizes)))
 
@@ -236,7 +216,7 @@ class _ClassifierTree(_Tree):
         trial, grower, logs = attempt
         sharpness = trial.sharpness
         if refit and len(split[1]):
-            attempt = self._attempt(depth, budget, self.no_split, trial.heating)
+            attempt = self._attempt(depth, budget, self.no_split, min(trial.heating, _MAX_HEATING))
             trial, grower, logs = attempt or (trial, grower, logs)
         level, rows = trial.finish_on_all_rows().sharpened(sharpness), grower.rows
         if trial.is_tuned and depth and rows.beam is None:
@@ -262,8 +242,6 @@ class _ClassifierTree(_Tree):
             return None
         if not fine_tune or len(level) == 1:
             level = replace(level, nearest_only=True)
-        elif self.levels and (learned := self.levels[-1]).space is level.space:
-            level = replace(level, log_weights=learned.log_weights, mixing=learned.mixing)
         n_levels = len(self.shape.sizes(len(self.X), self.samples.y.max() + 1))
         effort = _ROUTING_EFFORT if depth < n_levels - 1 else by_width(level.width, *_LEAF_EFFORT)
         rng = np.random.default_rng((self.seed, depth))

@@ -14,7 +14,6 @@ from skgreedy.annealing._tasks.base import Criterion, SupervisedTask
 
 _RIDGE_ROWS = 8192  # Enough for the linear model that annealing starts from.
 _PENALTIES = np.logspace(-10, 2, 25)  # Relative to the total variance of the columns.
-_GCV_INFLATION = 1.2  # Plain generalised cross-validation often smooths too little.
 _ROUNDING_ERROR = 1e-11  # A mean square below this is what float32 leaves of an exact fit.
 _UNIT_TOLERANCE = (1, 30)  # Narrow and wide. Only many columns are likely to be of one kind.
 _TEMPERATURE = 2.0  # In typical distances to a prototype, so that neighbouring models blend.
@@ -38,7 +37,7 @@ def fit_ridge(rows: Embedded) -> Array:
     penalties = powers.sum() * _PENALTIES[:, None]
     shrink = powers / (powers + penalties)
     left_over = (y**2).sum() - (shrink * (2 - shrink)) @ ((moments**2).sum(axis=1) / powers)
-    freedom = np.maximum(len(z) - 1 - _GCV_INFLATION * shrink.sum(axis=1), 1e-9)
+    freedom = np.maximum(len(z) - 1 - shrink.sum(axis=1), 1e-9)
     penalty = penalties[(np.maximum(left_over, 1e-14) / freedom**2).argmin()]
     slopes = (basis @ (moments / (powers + penalty)[:, None])).T
     return np.column_stack([slopes, y_mean - slopes @ z_mean])
