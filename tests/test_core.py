@@ -90,12 +90,12 @@ def test_a_splitter_gets_the_groups_and_decides_the_model(model):
 @SUPERVISED
 def test_routed_groups_arrive_without_a_request(model):
     (X, y), groups = problem(model), np.arange(300) // 30
+    model = clone(model).set_params(cv=GroupKFold(3))  # It fails if it gets no groups.
     options = {"params": {"groups": groups}, "return_estimator": True, "return_indices": True}
     with sklearn.config_context(enable_metadata_routing=True):
         found = cross_validate(model, X, y, cv=GroupKFold(2), **options)
     rows, routed = found["indices"]["train"][0], answer(found["estimator"][0], X)
     assert_array_equal(routed, answer(clone(model).fit(X[rows], y[rows], groups=groups[rows]), X))
-    assert not np.array_equal(routed, answer(clone(model).fit(X[rows], y[rows]), X))
 
 
 @SUPERVISED
@@ -103,7 +103,8 @@ def test_rows_that_no_split_trains_on_are_learned_in_the_end(model):
     X, y = problem(model, 1200)
     X[900:, 0] += 8
     y[900:] = True if is_classifier(model) else 4
-    fitted = clone(model).set_params(cv=TimeSeriesSplit(3)).fit(X, y)
+    # A fixed size, since no split could show that the last rows need a large one.
+    fitted = type(model)(40, cv=TimeSeriesSplit(3), random_state=0).fit(X, y)
     assert np.mean(np.abs(fitted.predict(X[900:]) * 1.0 - y[900:])) < 0.1 * float(y[-1])
 
 

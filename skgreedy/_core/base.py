@@ -2,6 +2,7 @@
 
 from collections import ChainMap
 from functools import cache
+from inspect import signature
 from typing import Any, ClassVar, SupportsIndex, cast
 
 from sklearn.base import BaseEstimator
@@ -12,10 +13,12 @@ from skgreedy._core.saving import pack_state, unpack_state
 
 
 @cache
-def _constraints_of(cls: type) -> dict[str, Constraint]:
-    """Return the constraints of a class together with those of its bases."""
+def _constraints_of(cls: type) -> list[tuple[str, Constraint, Any]]:
+    """Return each parameter that a class or its bases constrain, with its default."""
     own = (vars(base).get("_constraints", {}) for base in cls.__mro__)
-    return dict(ChainMap(*own, COMMON_CONSTRAINTS))
+    defaults = {name: entry.default for name, entry in signature(cls).parameters.items()}
+    constraints = ChainMap(*own, COMMON_CONSTRAINTS)
+    return [(name, constraints[name], defaults.get(name)) for name in constraints]
 
 
 class Estimator(BaseEstimator):
@@ -27,9 +30,10 @@ class Estimator(BaseEstimator):
     _fixed_parameters: ClassVar[tuple[str, ...]] = ()
 
     def _check_parameters(self) -> None:
-        for name, constraint in _constraints_of(cast(type, type(self))).items():
-            if name in self.__dict__:
-                constraint.check(name, self.__dict__[name])
+        for name, constraint, default in _constraints_of(cast(type, type(self))):
+            # Checking the defaults too would take longer than learning one row.
+            if (value := self.__dict__.get(name, default)) is not default:
+                constraint.check(name, value)
 
     def _forget(self) -> None:
         """Drop what earlier calls learned. Private attributes of that kind end in `_` too."""

@@ -81,11 +81,13 @@ COMMON_CONSTRAINTS = {
 
 def _plain(value: Any) -> Any:
     """Return a copy that compares by value, and that later changes to `value` cannot reach."""
+    if value is None or type(value) is str:
+        return value
     if isinstance(value, list | tuple | np.ndarray):
         return [_plain(item) for item in value]
     if isinstance(value, np.generic):
         return value.item()
-    if isinstance(value, slice) or value is None or isinstance(value, str | Real):
+    if isinstance(value, slice | str | Real):
         return value
     if isinstance(value, dict):
         return {key: _plain(item) for key, item in value.items()}

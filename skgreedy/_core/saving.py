@@ -20,9 +20,10 @@ def record(cls: Class) -> Class:
 
 
 def _pack(value: Any) -> Any:
-    if _records.get(type(value).__name__) is type(value):
-        fields = {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
-        return {RECORD_KEY: type(value).__name__, **_pack(fields)}
+    cls: Any = type(value)
+    if _records.get(cls.__name__) is cls:
+        fields = {field.name: getattr(value, field.name) for field in dataclasses.fields(cls)}
+        return {RECORD_KEY: cls.__name__, **_pack(fields)}
     if type(value) is dict:
         return {key: _pack(item) for key, item in value.items()}
     if type(value) in (list, tuple):
