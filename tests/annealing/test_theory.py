@@ -175,7 +175,7 @@ def test_tuning_follows_the_numerical_gradient(divergence, regress, monkeypatch)
             )
         return np.log((shares * (model.labels[:, None] == targets)).sum(axis=0)).sum()
 
-    monkeypatch.setattr(Optimizer, "_move", lambda self, codebook, slopes, rate: slopes)
+    monkeypatch.setattr(Optimizer, "_move", lambda self, task, codebook, slopes, rate: slopes)
     task = Regression() if regress else Classification()
     slopes = Optimizer(1.0).step(task, codebook, rows, 1.0, rng)[0]
     # Adam is blind to these positive factors, so the optimizer leaves them out.

@@ -20,6 +20,9 @@ _N_ROUNDS, _LAST_HEATED_ROUND = 8, 5  # The last rounds settle at a fixed temper
 _RATE_DECAY = 1.5  # The rate is level for a third of the steps, and then falls to 0.
 _ERROR_DECAY = 8  # A row that was wrong stays likely to be drawn for a few passes.
 _FINISH_RATE, _FINISH_SHARE = 0.3, 6  # Held-out rows join for a sixth more steps, gently.
+# A tree's level cannot shrink to suit its rows. With more numbers to learn from each than this,
+# its prototypes are tied to their class: they move with it faster, and are drawn to its mean.
+_NUMBERS_A_ROW, _MAX_CROWDING, _SHARING_GAIN, _MAX_SHARING, _SHRINKAGE = 20, 20.0, 0.6, 4.0, 1.5
 _MIN_PRIOR = 0.01  # Of the largest mass. It keeps a rare class predictable without tuning.
 
 
@@ -50,6 +53,7 @@ class Trial:
         rng: np.random.Generator,
         heating: float = 1.0,
         effort: float = 1.0,
+        tied: bool = False,
     ) -> None:
         self._rows, self._train, self._task, self._rng = rows, split[0], settings.task, rng
         self.is_tuned = settings.fine_tune and len(level) > 1
@@ -59,6 +63,8 @@ class Trial:
             sample = rows.take(rng.permutation(split[0])[:_SAMPLE_ROWS])
             level, self._optimizer = start_tuning(self._task, level, sample, settings.rescale)
             self._plan(sample, effort)
+            if tied:
+                self._tie_to_classes()
             self.level = level.heated(heating)
             self._run(held_out, settings.schedule.verbose)
         elif self._task.calibrates:
@@ -80,6 +86,12 @@ class Trial:
         n_steps = int(_STEPS_A_ROOT_ROW * np.sqrt(n_rows) * _BATCH_ROWS / batch)
         self._n_steps, self._batch = max(int(n_steps * effort), _MIN_STEPS), min(batch, n_rows)
         self._errors, self._queue = np.ones(len(self._rows.Z), np.float32), np.zeros(0, int)
+
+    def _tie_to_classes(self) -> None:
+        crowding = self.level.points.size / len(self._train) / _NUMBERS_A_ROW
+        crowding, optimizer = min(crowding**2, 2 * crowding, _MAX_CROWDING), self._optimizer
+        optimizer.shrinkage = _SHRINKAGE * crowding * optimizer.sharing / self._n_steps
+        optimizer.sharing *= min(1 + _SHARING_GAIN * crowding, _MAX_SHARING)
 
     def _run(self, held_out: Embedded | None, verbose: bool) -> None:
         """Tune at a falling rate. Held-out rows heat a model that grows too sure of itself."""

@@ -79,7 +79,7 @@ class Optimizer:
     # For regression: the size of the residuals that local models have to explain.
     residual: float = 1.0
     # With many columns, a prototype has too few rows to learn from alone. So its class also moves
-    # as one, at `sharing` times the rate. A stream draws it to its class's mean by `shrinkage`.
+    # as one, at `sharing` times the rate, and it is drawn to its class's mean by `shrinkage`.
     sharing: float = 0.0
     shrinkage: float = 0.0
     # A factor on the steps of the columns' weights.
@@ -118,7 +118,7 @@ class Optimizer:
         slopes |= _metric_slopes(level, sums, pulls)
         slopes["bias"] = sums[:, -1]
         slopes["points"] = pulls if level.mixing is None else pulls @ level.metric
-        return self._move(level, slopes, rate), errors
+        return self._move(task, level, slopes, rate), errors
 
     def _adam(self, name: str, slope: Array, rate: float, damping: float) -> Array:
         """Return the step for one parameter. This may overwrite `slope`."""
@@ -140,7 +140,9 @@ class Optimizer:
         sums = by_class.sum_rows(level.points, len(counts))
         return steps + sums * (shrink / np.maximum(counts, 1)).astype(sums.dtype)[:, None]
 
-    def _move(self, level: Codebook, slopes: dict[str, Array], rate: float) -> Codebook:
+    def _move(
+        self, task: SupervisedTask, level: Codebook, slopes: dict[str, Array], rate: float
+    ) -> Codebook:
         self.n_steps += 1
         rate, width = float(rate * min(1, self.n_steps / _WARM_UP_STEPS)), level.width
         damping = by_width(width, *_DAMPING)
@@ -157,7 +159,7 @@ class Optimizer:
             step = self._adam(name, slope.astype(value.dtype), rate * lengths[name], damping)
             moved[name] = value + step
         # A metric that grew as a whole would lower the temperature, and so overfit.
-        if "log_weights" in moved:
+        if "log_weights" in moved and task.calibrates:
             moved["log_weights"] -= moved["log_weights"].sum() / width
         if "mixing" in moved:
             moved["mixing"] *= float(np.sqrt(width) / np.linalg.norm(moved["mixing"]))
@@ -169,7 +171,7 @@ class Optimizer:
         if self.sharing:
             shrink = rate * self.shrinkage
             together = self._class_steps(level, pulls, length * self.sharing, shrink)
-        steps = self._adam("points", pulls, length, damping)
+        steps = self._adam("points", pulls, length / max(1, self.sharing / 2), damping)
         if self.sharing:
             kernels.move_with_class(points, level.labels, together, 1 - shrink, steps)
         elif space.euclidean:

@@ -245,7 +245,8 @@ class _ClassifierTree(_Tree):
         n_levels = len(self.shape.sizes(len(self.X), self.samples.y.max() + 1))
         effort = _ROUTING_EFFORT if depth < n_levels - 1 else by_width(level.width, *_LEAF_EFFORT)
         rng = np.random.default_rng((self.seed, depth))
-        return Trial(level, grower.rows, split, self.settings, rng, heating, effort), grower, logs
+        trial = Trial(level, grower.rows, split, self.settings, rng, heating, effort, tied=True)
+        return trial, grower, logs
 
     def _cell_errors(self, depth: int, grower: LevelGrower) -> Array | None:
         """Return what the tree so far gets wrong in each cell, where it knows more than a count."""

@@ -43,7 +43,7 @@ class SupervisedTask(Task):
     outlier_reach: ClassVar[float]
     # Whether the size search always tries the smallest model, which is linear.
     tries_linear_model: ClassVar[bool] = False
-    # Whether the scores make probabilities, which held-out rows calibrate.
+    # Whether the scores are calibrated. The learned metric must then leave their scale alone.
     calibrates: ClassVar[bool] = False
 
     def output_scales(self, y: Array, weights: Array) -> Array | None:
