@@ -19,15 +19,12 @@ from skgreedy._core.typing import Array, Data
 from skgreedy.annealing._model.codebook import Codebook
 from skgreedy.annealing._model.divergences import BY_NAME, Divergence, check_domain, resolve
 from skgreedy.annealing._model.predictor import PrototypeModel, Reader, read
-from skgreedy.annealing._solvers.annealer import Log, Schedule
+from skgreedy.annealing._solvers.annealer import Schedule
 from skgreedy.annealing._solvers.online import PERIOD, Stream
-from skgreedy.annealing._solvers.settings import Settings
+from skgreedy.annealing._solvers.settings import Problem, Settings, Solution
 from skgreedy.annealing._solvers.shape import TreeShape
 from skgreedy.annealing._solvers.warm_start import rows_have_moved
 from skgreedy.annealing._tasks.base import Task
-
-# (samples, holdout, settings, seed, levels to build on) -> (levels, their logs, each row's leaf)
-Solver = Callable[..., tuple[list[Codebook], list[Log], Array]]
 
 
 class AnnealingModel(Learner):
@@ -44,7 +41,7 @@ class AnnealingModel(Learner):
     _fixed_parameters = ("divergence", "scale")
     _chunk_size = PERIOD
     _task: ClassVar[Task]
-    _solver: ClassVar[Solver]
+    _solver: ClassVar[Callable[[Problem], Solution]]
     _stream: ClassVar[type[Stream]]
 
     divergence: str | Divergence
@@ -90,7 +87,9 @@ class AnnealingModel(Learner):
         levels = [] if start is None else start.levels
         if levels and rows_have_moved(levels, relative, settings.shape.beam_width):
             levels = []
-        levels, logs, leaves = type(self)._solver(relative, holdout, settings, seed, levels)
+        levels, logs, leaves = type(self)._solver(
+            Problem(relative, holdout, settings, seed, levels)
+        )
         self._describe_fit(levels[-1], leaves, samples.weights)
         history = [(*entry, depth) for depth, log in enumerate(logs) for entry in log.entries]
         temperature = next((entry[0] for entry in history[::-1] if entry[0]), 0.0)

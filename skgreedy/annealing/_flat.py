@@ -140,29 +140,12 @@ class ODARegressor(Regressor, _FlatPredictor):
     max_prototypes : int or "auto", default="auto"
         The budget, up to 10,000. "auto" sets it from the size of X, and then goes lower if
         held-out rows prefer that. One prototype is a ridge regression.
-    scale : "auto" or None, default="auto"
-        "auto" learns how much each column counts, so that units do not matter. None takes the
-        columns as they are.
-    divergence : {"squared_euclidean", "kl", "itakura_saito"} or Divergence
-        How a row is compared with a prototype.
-    cooling : float, default=0.8
-        The factor by which the temperature falls at each step.
-    min_temperature : float, default=0.0
-        The lowest temperature, relative to the first critical one.
-    half_life : float, optional
-        In `partial_fit`, the number of rows after which a row counts half. None never forgets.
-    keep_stages : bool, default=False
-        Keep the prototypes of every temperature, for `staged_predict` and the bifurcation plot.
-    cv : int, splitter or list of splits, optional
-        Which rows to hold out while fine-tuning and choosing the size. By default a random part
-        is, so set this for time-ordered rows. Grouped rows need only `groups` in `fit`.
-    warm_start : bool, default=False
-        Have `fit` anneal on from the present prototypes.
     n_jobs : int, optional
         Threads for predicting.
-    random_state : int or RandomState, optional
-    verbose : bool, default=False
-        Show progress bars.
+    scale, divergence, cooling, min_temperature, half_life, random_state, verbose, keep_stages, cv
+        As in :class:`ODAClassifier`.
+    warm_start
+        As in :class:`ODAClassifier`.
 
     Attributes
     ----------
@@ -227,23 +210,10 @@ class ODAClusterer(PrototypeClusterer):
     n_clusters : int or "auto", default="auto"
         Up to 10,000. "auto" chooses up to 256, and no more than the square root of the number
         of rows, by the Calinski-Harabasz index; or 1, if the rows look like one Gaussian.
-    divergence : {"squared_euclidean", "kl", "itakura_saito"} or Divergence
-        How a row is compared with a prototype.
-    cooling : float, default=0.8
-        The factor by which the temperature falls at each step.
-    min_temperature : float, default=0.0
-        The lowest temperature, relative to the first critical one.
-    half_life : float, optional
-        In `partial_fit`, the number of rows after which a row counts half. None never forgets.
-    keep_stages : bool, default=False
-        Keep the prototypes of every temperature, for `staged_predict` and the bifurcation plot.
-    warm_start : bool, default=False
-        Have `fit` anneal on from the present prototypes.
-    n_jobs : int, optional
-        Threads for predicting.
-    random_state : int or RandomState, optional
-    verbose : bool, default=False
-        Show progress bars.
+    divergence, cooling, min_temperature, half_life, keep_stages, warm_start, n_jobs
+        As in :class:`ODAClassifier`.
+    random_state, verbose
+        As in :class:`ODAClassifier`.
 
     Attributes
     ----------

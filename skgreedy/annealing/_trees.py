@@ -135,32 +135,18 @@ class TreeODAClassifier(PrototypeClassifier, _Tree):
     beam_width : int or "auto", default="auto"
         How many cells of each level a row descends into. 1 is the paper's single path. It may
         be changed after `fit`.
-    scale : "auto" or None, default="auto"
-        "auto" learns how much each column counts, so that units do not matter. None takes the
-        columns as they are.
-    fine_tune : bool, default=True
-        After annealing, move the prototypes to minimise the log loss (soft LVQ).
-    class_weight : dict or "balanced", optional
-        A weight for the rows of each class.
-    divergence : {"squared_euclidean", "kl", "itakura_saito"} or Divergence
-        How a row is compared with a prototype.
-    cooling : float, default=0.8
-        The factor by which the temperature falls at each step.
-    min_temperature : float, default=0.0
-        The lowest temperature, relative to the first critical one.
-    half_life : float, optional
-        In `partial_fit`, the number of rows after which a row counts half. None never forgets.
     cv : int, splitter or list of splits, optional
-        Which rows to hold out while fine-tuning; the first split is used. By default a random
-        part is, so set this for time-ordered rows. Grouped rows need only `groups`.
+        Which rows to hold out while fine-tuning; the one that trains on most is used. By
+        default a random part is, so set this for time-ordered rows. Groups need only `groups`.
     warm_start : bool, default=False
         Have `fit` spend a larger budget on the worst cells of the present tree. With no
         more to spend, or on rows that have moved, it starts afresh.
     n_jobs : int, optional
         Threads for growing sibling nodes and for predicting. The model does not depend on it.
-    random_state : int or RandomState, optional
-    verbose : bool, default=False
-        Show progress bars.
+    scale, fine_tune, class_weight, random_state, verbose
+        As in :class:`ODAClassifier`.
+    divergence, cooling, min_temperature, half_life
+        As in :class:`ODAClassifier`.
 
     Attributes
     ----------
@@ -173,7 +159,7 @@ class TreeODAClassifier(PrototypeClassifier, _Tree):
         Each node's level, from 0, and its parent, which is -1 on level 0.
     cell_weights_, cell_errors_ : ndarray of shape (n_prototypes,)
         The training rows that end below each node, counted in units of the mean sample weight,
-        and the tree's mean error (or distortion) on them.
+        and the tree's mean error on them.
     classes_, prototype_labels_, temperature_, history_
         As in :class:`ODAClassifier`. Below the root, `history_` has one entry a level.
     stop_reason_ : str
@@ -245,43 +231,17 @@ class TreeODAClusterer(PrototypeClusterer, _Tree):
     n_clusters : int, list of int or "auto", default="auto"
         The number of leaves, or the size of each level. With "auto", each cell chooses its own
         number of children as :class:`ODAClusterer` does, until none splits.
-    max_depth : int or "auto", default="auto"
-        The most levels. "auto" gives a node about two dozen children.
-    resolutions : list, optional
-        The columns that each level sees: an int (the first k), a float (that share of them), a
-        slice, or a regular expression to search column names for. None shows all to every level.
-    beam_width : int or "auto", default="auto"
-        How many cells of each level a row descends into. 1 is the paper's single path. It may
-        be changed after `fit`.
-    divergence : {"squared_euclidean", "kl", "itakura_saito"} or Divergence
-        How a row is compared with a prototype.
-    cooling : float, default=0.8
-        The factor by which the temperature falls at each step.
-    min_temperature : float, default=0.0
-        The lowest temperature, relative to the first critical one.
-    half_life : float, optional
-        In `partial_fit`, the number of rows after which a row counts half. None never forgets.
-    warm_start : bool, default=False
-        Have `fit` spend a larger budget on the worst cells of the present tree. With no
-        more to spend, or on rows that have moved, it starts afresh.
-    n_jobs : int, optional
-        Threads for growing sibling nodes and for predicting. The model does not depend on it.
-    random_state : int or RandomState, optional
-    verbose : bool, default=False
-        Show progress bars.
+    max_depth, resolutions, beam_width, warm_start, n_jobs
+        As in :class:`TreeODAClassifier`.
+    divergence, cooling, min_temperature, half_life, random_state, verbose
+        As in :class:`ODAClassifier`.
 
     Attributes
     ----------
-    prototypes_ : ndarray of shape (n_prototypes, n_features)
-        The nodes, level after level. Columns that a level does not see are NaN.
-    n_prototypes_ : int
-        The count over all levels. A cell that has stopped has one child, so it counts at each.
-    n_levels_ : int
-    prototype_levels_, prototype_parents_ : ndarray of shape (n_prototypes,)
-        Each node's level, from 0, and its parent, which is -1 on level 0.
-    cell_weights_, cell_errors_ : ndarray of shape (n_prototypes,)
-        The training rows that end below each node, counted in units of the mean sample weight,
-        and the tree's mean error (or distortion) on them.
+    prototypes_, n_prototypes_, n_levels_, prototype_levels_, prototype_parents_
+        As in :class:`TreeODAClassifier`.
+    cell_weights_, cell_errors_
+        As in :class:`TreeODAClassifier`, with the distortion in place of the error.
     cluster_centers_, n_clusters_, labels_, inertia_, temperature_, history_, stop_reason_
         As in :class:`ODAClusterer`, for the leaves and on the columns of the last level.
 

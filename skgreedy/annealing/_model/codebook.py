@@ -40,13 +40,10 @@ class Scores(NamedTuple):
         self, labels: Array, targets: Array, rows: Array | slice = slice(None)
     ) -> "Scores":
         """Return the scores of these rows, with the candidates of other classes absent."""
-        part = Scores(
-            self.values[:, rows], self.prototypes[:, rows] if self.prototypes.size else _ALL
-        )
+        prototypes = self.prototypes[:, rows] if self.prototypes.size else _ALL
+        part = Scores(self.values[:, rows], prototypes)
         own = part.per_candidate(labels) == targets[rows]
-        return part._replace(
-            values=np.ascontiguousarray(np.where(own, part.values, kernels.ABSENT))
-        )
+        return Scores(np.ascontiguousarray(np.where(own, part.values, kernels.ABSENT)), prototypes)
 
     def best(self, count: int, classes: Array | None = None) -> Array:
         """Return each row's `count` best prototypes, padded with -1. This spoils `values`.
@@ -153,6 +150,10 @@ class Codebook:
     def relabelled(self, new_labels: Array) -> "Codebook":
         return replace(self, labels=new_labels[self.labels])
 
+    def scaled(self, factor: float) -> "Codebook":
+        """Multiply the weight of all past rows."""
+        return replace(self, masses=self.masses * factor, errors=self.errors * factor)
+
     def sharpened(self, factor: float) -> "Codebook":
         """Multiply every score by `factor`, which leaves each row's winner as it is."""
         bias = self.bias * float(factor)
@@ -246,12 +247,8 @@ class Codebook:
     def blend(self, Z: Array) -> Array:
         """Return the local models averaged by the association: (rows, outputs)."""
         parts = (Z[rows] for rows in self.blocks(len(Z)))
-        return np.concatenate(
-            [
-                np.einsum("kb,kmb->bm", self.score(z).associate(), self.local_values(z))
-                for z in parts
-            ]
-        )
+        pairs = ((self.score(z).associate(), self.local_values(z)) for z in parts)
+        return np.concatenate([np.einsum("kb,kmb->bm", *pair) for pair in pairs])
 
 
 def cell_means(points: Array, masses: Array, cells: Array, n_cells: int) -> tuple[Array, Array]:

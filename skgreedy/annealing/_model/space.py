@@ -8,7 +8,7 @@ so one matrix product compares rows with prototypes. Near the centre, d is |z - 
 """
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
@@ -60,9 +60,6 @@ class Space:
             size: np.vstack([self.centre, 1 / self.unit, ends.clip(-limit, limit)])
             for size, limit in _LIMITS.items()
         }
-
-    def at_least(self, precision: str) -> "Space":
-        return replace(self, precision=max(self.precision, precision))
 
     def embed(self, X: Array, at_least: type | np.dtype = np.float32) -> Array:
         """Return the rows of X as (z, 1)."""

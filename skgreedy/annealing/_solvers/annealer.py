@@ -171,9 +171,9 @@ class Annealer:
             self.masses[halves] /= 2
             self.axes[halves] = self._noise(steps)
 
-    def distortion(self) -> float:
-        """Return the mean divergence from a row to the best prototype of its group."""
-        return float(self.weights @ self.space.to_own(self.Z, self.points, self.winners))
+    def _distortion(self) -> float:
+        distances = self.space.to_own(self.Z, self.points, self.winners)
+        return float(self.weights @ distances) * self.space.size
 
     def anneal(
         self,
@@ -190,9 +190,7 @@ class Annealer:
         self.temperature /= schedule.cooling**0.5
         for _ in progress(count(), schedule.verbose, "annealing"):
             self._merge_and_prune()
-            error, needs = (
-                (self.distortion() * self.space.size, None) if errors is None else errors()
-            )
+            error, needs = errors() if errors else (self._distortion(), None)
             temperature = self.temperature * self.space.size
             log.entries.append((temperature, len(self.points), error, self.rows_seen))
             if schedule.keep_stages:

@@ -5,8 +5,6 @@ from dataclasses import replace
 
 import numpy as np
 
-from skgreedy._core.holdout import Holdout
-from skgreedy._core.samples import Samples
 from skgreedy._core.typing import Array
 from skgreedy.annealing._model.codebook import Codebook, Scores
 from skgreedy.annealing._model.predictor import read
@@ -15,8 +13,7 @@ from skgreedy.annealing._model.space import Space
 from skgreedy.annealing._solvers.annealer import Annealer, Log, Schedule, sample_by_group
 from skgreedy.annealing._solvers.partition import Partition
 from skgreedy.annealing._solvers.scaling import plain_space
-from skgreedy.annealing._solvers.settings import Settings
-from skgreedy.annealing._tasks.clustering import Clustering
+from skgreedy.annealing._solvers.settings import Problem, Solution
 
 MAX_AUTO_CLUSTERS = 256  # The most that "auto" considers.
 # Cooling straight to K leaves prototypes in the wrong regions, so go to a multiple, within reason.
@@ -27,39 +24,31 @@ _NODE_NUMBERS = 40_000  # A tree's node may look at this many numbers, however f
 _FLOAT32_RESOLUTION = 1e-4  # Of the centres' spread. A smaller distortion is mostly rounding.
 
 
-def fit_flat_clusters(
-    samples: Samples,
-    holdout: Holdout,
-    settings: Settings[Clustering],
-    seed: int,
-    start: list[Codebook],
-) -> tuple[list[Codebook], list[Log], Array]:
-    """Return the one level, its log, and the prototype that wins each row."""
+def fit_flat_clusters(problem: Problem) -> Solution:
+    samples, _, settings, seed, start = problem
     (X, _, weights), shape, schedule = samples, settings.shape, settings.schedule
 
     def grow(precision: str) -> tuple[list[Codebook], list[Log]]:
-        space = plain_space(samples, None, settings.divergence, np.random.default_rng(seed))
-        space, rng = space.at_least(precision), np.random.default_rng(seed)
-        size = None if shape.is_auto else int(shape.budget)
+        space = plain_space(samples, settings, None, np.random.default_rng(seed), precision)
+        size, rng = None if shape.is_auto else int(shape.budget), np.random.default_rng(seed)
         begin = start[0].moved_to(space).points if start else None
         cells, log = find_clusters(space, space.embed(X), weights, size, schedule, rng, begin)
-        log.close(cells.codebook(), cells.distortion() * space.size / len(X), schedule)
+        log.close(cells.codebook(), cells.distortion * space.size / len(X), schedule)
         log.stages = [stage.numbered() for stage in log.stages]
         return [cells.codebook().numbered()], [log]
 
-    return fit_mixture(grow, samples, settings)
+    return fit_mixture(grow, problem)
 
 
 def fit_mixture(
-    grow: Callable[[str], tuple[list[Codebook], list[Log]]],
-    samples: Samples,
-    settings: Settings[Clustering],
-) -> tuple[list[Codebook], list[Log], Array]:
+    grow: Callable[[str], tuple[list[Codebook], list[Log]]], problem: Problem
+) -> Solution:
     """Grow levels in the precision that they need, and make the last one a mixture density."""
-    (X, _, weights), shape = samples, settings.shape
+    (X, _, weights), _, settings, _, _ = problem
+    shape, n_jobs = settings.shape, settings.n_jobs
     for precision in ("float32", "float64"):
         (*above, last), logs = grow(precision)
-        winners, distances = read(nearest, [*above, last], X, shape.beam_width, settings.n_jobs).T
+        winners, distances = read(nearest, [*above, last], X, shape.beam_width, n_jobs).T
         last = last.tallied(winners := winners.astype(np.int32), weights, distances)
         spread = last.masses @ last.space.from_centre(last.points)
         if last.space.precision == "float64" or last.errors.sum() > _FLOAT32_RESOLUTION * spread:
@@ -138,11 +127,11 @@ def choose_size(
         path = Partition(cells.space, cells.Z, cells.weights, start)
         path.merge_to(top)
         seen = [path.points]
-        within[len(path.points)] = min(within[len(path.points)], path.distortion())
+        within[len(path.points)] = min(within[len(path.points)], path.distortion)
         while (size := len(path.points)) > bottom:
             path.merge(1 + size // stride)
             path.step()
-            within[len(path.points)] = min(within[len(path.points)], path.distortion())
+            within[len(path.points)] = min(within[len(path.points)], path.distortion)
             seen.append(path.points)
         total, sizes = within[1] + hidden, np.flatnonzero(np.isfinite(within))[1:]
         if not len(sizes) or total <= 0:
@@ -173,7 +162,7 @@ def _beats_one_gaussian(
     )
     cloud = space.embed(rng.standard_normal((count, width)) * np.sqrt(variances / variances.sum()))
     null = find_clusters(space, cloud, np.ones(count), size, Schedule(0.5, 1e-9), rng)[0]
-    expected = null.distortion() / (count * cloud[:, :-1].var(axis=0).sum())
+    expected = null.distortion / (count * cloud[:, :-1].var(axis=0).sum())
     dimensions = variances.sum() ** 2 / (variances**2).sum()
     # About three standard errors of the logarithm of a distortion.
     return bool(expected > left * np.exp(0.01 + 6 / np.sqrt(count * dimensions)))

@@ -1,19 +1,17 @@
 """Fit a flat classifier or regressor: scale, anneal, fine-tune, and choose the size."""
 
+from collections.abc import Callable
 from dataclasses import replace
-from functools import partial
 
 import numpy as np
 
-from skgreedy._core.holdout import Holdout, Split
+from skgreedy._core.holdout import Split
 from skgreedy._core.samples import Samples
-from skgreedy._core.typing import Array
-from skgreedy.annealing._model.codebook import Codebook, Embedded
-from skgreedy.annealing._model.space import Space
+from skgreedy.annealing._model.codebook import Embedded
 from skgreedy.annealing._solvers.annealer import Log, anneal_for_task, draw_for_annealing
 from skgreedy.annealing._solvers.fine_tuning import Trial, holds_out_at_random, pooled_calibration
 from skgreedy.annealing._solvers.scaling import supervised_space
-from skgreedy.annealing._solvers.settings import Settings
+from skgreedy.annealing._solvers.settings import Problem, Solution
 from skgreedy.annealing._tasks.base import SupervisedTask
 
 _ROWS_TO_VALIDATE, _MAX_FOLDS = 1500, 4  # Fewer rows than this need several folds for a verdict.
@@ -22,27 +20,27 @@ _SHRINK = 4  # Each size tried is this many times smaller: finer steps drown in 
 _OVERFIT_HEATING = 1.5  # A model that held-out rows heated less than this is not too large.
 
 
-def fit_flat(
-    samples: Samples,
-    holdout: Holdout,
-    settings: Settings[SupervisedTask],
-    seed: int,
-    start: list[Codebook],
-) -> tuple[list[Codebook], list[Log], Array]:
-    """Return the one level, its log, and the prototype that wins each row."""
-    (X, y, weights), task, rng = samples, settings.task, np.random.default_rng(seed)
+def fit_flat(problem: Problem) -> Solution:
+    (X, y, weights), holdout, settings, seed, start = problem
+    task, rng = settings.task, np.random.default_rng(seed)
     outputs = task.output_scales(y, weights)
     targets = task.standardise(y, outputs)
-    space = supervised_space(Samples(X, targets, weights), None, settings, rng)
+    space = supervised_space(Samples(X, targets, weights), settings, None, rng)
     rows = Embedded(space.embed(X), targets, weights)
-    attempt = partial(_attempt, space, rows, settings, start, rng)
+
+    def attempt(size: int, split: Split, heating: float = 1.0) -> tuple[Trial, Log]:
+        """Anneal up to `size` prototypes on the training rows of a split, and fine-tune them."""
+        sample = draw_for_annealing(task, rows, split[0], size, rng)
+        begin = start[0].moved_to(space) if start and len(start[0]) <= size else None
+        level, log = anneal_for_task(task, space, sample, size, settings.schedule, rng, begin)
+        return Trial(level, rows, split, settings, rng, heating), log
 
     n_labels = len(np.unique(task.labels(y)))
     size = budget = max(n_labels, settings.shape.sizes(len(X), n_labels)[0])
     least = n_labels if settings.shape.is_auto else budget
     trials: list[Trial] = []
     if splits := holdout.splits(min(1 + _ROWS_TO_VALIDATE // len(X), _MAX_FOLDS)):
-        size, trials, log = _choose_size(attempt, splits, budget, least, settings)
+        size, trials, log = _choose_size(attempt, splits, budget, least, task)
     heating, sharpness = pooled_calibration(trials)
     if trials and trials[0].is_tuned and len(X) > _REFIT_ROWS and holds_out_at_random(holdout):
         level = trials[0].finish_on_all_rows()
@@ -59,29 +57,8 @@ def fit_flat(
     return [replace(level, outputs=outputs)], [log], winners
 
 
-def _attempt(
-    space: Space,
-    rows: Embedded,
-    settings: Settings[SupervisedTask],
-    start: list[Codebook],
-    rng: np.random.Generator,
-    size: int,
-    split: Split,
-    heating: float = 1.0,
-) -> tuple[Trial, Log]:
-    """Anneal up to `size` prototypes on the training rows of a split, and fine-tune them."""
-    sample = draw_for_annealing(settings.task, rows, split[0], size, rng)
-    begin = start[0].moved_to(space) if start and len(start[0]) <= size else None
-    level, log = anneal_for_task(settings.task, space, sample, size, settings.schedule, rng, begin)
-    return Trial(level, rows, split, settings, rng, heating), log
-
-
 def _choose_size(
-    attempt: "partial[tuple[Trial, Log]]",
-    splits: list[Split],
-    budget: int,
-    least: int,
-    settings: Settings[SupervisedTask],
+    attempt: Callable, splits: list[Split], budget: int, least: int, task: SupervisedTask
 ) -> tuple[int, list[Trial], Log]:
     """Try fewer prototypes for as long as held-out rows prefer it. Return the best size's fits."""
 
@@ -89,7 +66,7 @@ def _choose_size(
         trials, logs = zip(*(attempt(size, split) for split in splits), strict=True)
         return sum(trial.loss for trial in trials), size, list(trials), logs[0]
 
-    task, best = settings.task, validated(budget)
+    best = validated(budget)
     while len((trial := best[2][0]).level) > least:
         heeds_held_out = task.calibrates and trial.is_tuned and len(splits) == 1
         if heeds_held_out and trial.heating < _OVERFIT_HEATING:

@@ -169,10 +169,7 @@ class Stream(ABC):
         return weights / self.weight_unit
 
     def _reweigh(self, factor: float) -> None:
-        self.levels = [
-            replace(level, masses=level.masses * factor, errors=level.errors * factor)
-            for level in self.levels
-        ]
+        self.levels = [level.scaled(factor) for level in self.levels]
         if len(self.reservoir):
             self._replace_remembered(2, self.remembered.weights * factor)
 
@@ -195,11 +192,8 @@ class Stream(ABC):
     def ready_to_deepen(self, shape: TreeShape, n_classes: int) -> bool:
         """Return whether the last level has seen enough rows to be frozen."""
         depth = len(self.levels)
-        if (
-            self.n_seen < 4 * self.n_fitted
-            or depth >= shape.stream_depth(n_classes)
-            or len(self.levels[-1]) < 2
-        ):
+        too_soon = self.n_seen < 4 * self.n_fitted or len(self.levels[-1]) < 2
+        if too_soon or depth >= shape.stream_depth(n_classes):
             return False
         budget = shape.stream_budget(depth - 1, self.n_seen, n_classes)
         return self.n_seen - self.level_start >= max(

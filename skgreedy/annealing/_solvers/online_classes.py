@@ -206,9 +206,8 @@ def _class_skew(level: Codebook, rows: Embedded) -> float:
     here = np.bincount(rows.targets, rows.weights, len(usual)) + 1e-9
     usual, here = usual / usual.sum(), here / here.sum()
     chance = 3 * np.sqrt(usual / len(rows.Z)) + 2 / len(rows.Z)
-    return float(
-        min(1, (np.maximum(here - usual - chance, 0) / np.maximum(1 - usual - chance, 0.05)).sum())
-    )
+    excess = np.maximum(here - usual - chance, 0) / np.maximum(1 - usual - chance, 0.05)
+    return min(1.0, float(excess.sum()))
 
 
 def _with_fair_bias(

@@ -65,16 +65,11 @@ class ClusterStream(Stream):
         if not young and len(self.levels) >= depth:
             self.reservoir = Reservoir()
         size = None if shape.is_auto else shape.stream_budget(len(self.levels) - 1, 0, 2)
-        if not flat and size is None:
-            size = len(self.levels[-1])
-        if flat:
-            budget = (
-                max(128, min(6 * size, 2 * size + 400_000 // X.shape[1], size + 2048))
-                if size
-                else 512
-            )
-        else:
-            budget = size or shape.stream_budget(len(self.levels) - 1, self.n_seen, 2)
+        budget = size or (512 if flat else len(self.levels[-1]))
+        if not flat:
+            size = budget
+        elif size:
+            budget = max(128, min(6 * size, 2 * size + 400_000 // X.shape[1], size + 2048))
         changed = self._absorb(X, weights, budget, settings, rng)
         if flat:
             self._group(size, changed or self.has_doubled, settings, rng)
@@ -88,7 +83,7 @@ class ClusterStream(Stream):
     def _space(self, depth: int, settings: Settings, rng: np.random.Generator) -> Space:
         columns = settings.shape.columns_at(depth)
         # The rows still to come may lie far from these, where float32 could not tell them apart.
-        return plain_space(self.remembered, columns, settings.divergence, rng).at_least("float64")
+        return plain_space(self.remembered, settings, columns, rng, "float64")
 
     def _recentre(self, settings: Settings, rng: np.random.Generator) -> None:
         space = self._space(0, settings, rng)
@@ -125,9 +120,7 @@ class ClusterStream(Stream):
         """
         level, decay = self.levels[-1], settings.decay(len(X))
         Z, beam = level.space.embed(X), route(self.levels[:-1], X, settings.shape.beam_width)
-        level = replace(
-            level, masses=level.masses * decay, errors=level.errors * decay, temperature=1.0
-        )
+        level = replace(level.scaled(decay), temperature=1.0)
         merge_cost = self.merge_cost = self.merge_cost * decay
         winners, distances = level.nearest(Z, beam)
         self.cool(distances, level.width, settings.schedule)
@@ -143,11 +136,8 @@ class ClusterStream(Stream):
             count = max(count, min(32, 2 + budget // 8))
         chosen = draw_by_need(needs, count, rng)
         if len(chosen):
-            chosen = (
-                chosen[np.unique(Z[chosen], axis=0, return_index=True)[1]]
-                if Z.shape[1] < 64
-                else chosen
-            )
+            if Z.shape[1] < 64:
+                chosen = chosen[np.unique(Z[chosen], axis=0, return_index=True)[1]]
             cells, labels = winners[chosen], len(level) + np.arange(len(chosen))
             parents = level.parents[cells] if beam is None else beam[0, chosen]
             level = with_new_prototypes(
@@ -183,24 +173,17 @@ class ClusterStream(Stream):
         survivors, points, masses = merged(level.points, level.masses, kept[:done], lost[:done])
         labels = np.full(len(survivors), len(level), np.int32)
         np.minimum.at(labels, cells, level.labels)
-        errors = _pooled_errors(level, points, cells)
-        return replace(
-            level.take(survivors),
-            points=points,
-            masses=masses,
-            errors=errors,
-            labels=_consecutive(labels),
-        )
+        errors, labels = _pooled_errors(level, points, cells), _consecutive(labels)
+        level = level.take(survivors)
+        return replace(level, points=points, masses=masses, errors=errors, labels=labels)
 
     def _group(
         self, size: int | None, afresh: bool, settings: Settings, rng: np.random.Generator
     ) -> None:
         """Group the fine cells into clusters, each labelled as the one that it continues."""
         fine, old = self.levels[0], self.clusters
-        Z, weights = (
-            np.column_stack([fine.points, np.ones(len(fine))]).astype(fine.points.dtype),
-            fine.masses + 1e-300,
-        )
+        Z = np.column_stack([fine.points, np.ones(len(fine), fine.points.dtype)])
+        weights = fine.masses + 1e-300
         options = []
         if old is not None:
             options.append(Partition(fine.space, Z, weights, old.points))
@@ -210,17 +193,12 @@ class ClusterStream(Stream):
             if size is None:
                 n_rows = min(self.n_seen, 4 * (settings.half_life or np.inf))
                 most = min(MAX_AUTO_CLUSTERS // 2, int(np.sqrt(n_rows)) + 1)
-                size = (
-                    choose_size(cells, most, n_rows, float(fine.errors.sum()), rng)
-                    if n_rows > 8
-                    else 1
-                )
+                hidden = float(fine.errors.sum())
+                size = choose_size(cells, most, n_rows, hidden, rng) if n_rows > 8 else 1
             cells.merge(max(len(fine) - 2 * size, 0))
             cells.merge_to(size)
-            options = [option for option in options if len(option.points) == len(cells.points)] + [
-                cells
-            ]
-        clusters = min(options, key=Partition.distortion).codebook()
+            options = [one for one in options if len(one.points) == len(cells.points)] + [cells]
+        clusters = min(options, key=lambda cells: cells.distortion).codebook()
         cells_of = clusters.winners(Z)
         labels = np.arange(len(clusters), dtype=np.int32)
         if old is not None:
@@ -229,11 +207,8 @@ class ClusterStream(Stream):
             ours, theirs = linear_sum_assignment(shared, maximize=True)
             labels += len(old)
             labels[ours] = old.labels[theirs]
-        clusters = replace(
-            clusters,
-            errors=_pooled_errors(fine, clusters.points, cells_of),
-            labels=_consecutive(labels),
-        )
+        errors = _pooled_errors(fine, clusters.points, cells_of)
+        clusters = replace(clusters, errors=errors, labels=_consecutive(labels))
         self.clusters = clusters.take(np.argsort(clusters.labels))
 
 

@@ -147,9 +147,8 @@ class SupervisedStream(Stream):
     def _new_space(self, depth: int, settings: Settings, rng: np.random.Generator) -> Space:
         (X, y, weights), task = self.remembered, settings.task
         rows = Samples(X, task.standardise(y, task.output_scales(y, weights)), weights)
-        return supervised_space(
-            rows, settings.shape.columns_at(depth), settings, rng, _SCALING_ROWS
-        )
+        columns = settings.shape.columns_at(depth)
+        return supervised_space(rows, settings, columns, rng, _SCALING_ROWS)
 
     def _rescale(self, settings: Settings, rng: np.random.Generator) -> None:
         (X, y, _), space = self.remembered, self._new_space(0, settings, rng)

@@ -66,14 +66,11 @@ class Partition:
     def __init__(self, space: Space, Z: Array, weights: Array, points: Array) -> None:
         self.space, self.Z, self.weights, self.points = space, Z, weights, points
         self.masses = np.ones(len(points))
-        self._distortion = np.inf
+        # As the last step left it.
+        self.distortion = np.inf
 
     def codebook(self) -> Codebook:
         return Codebook.of(self.space, self.points, self.masses, 1.0)
-
-    def distortion(self) -> float:
-        """Return the distortion as the last step left it."""
-        return self._distortion
 
     def step(self) -> None:
         """Move each point to the mean of its nearest rows. Points with no rows are dropped."""
@@ -85,19 +82,17 @@ class Partition:
         means[masses == 0, :-1] = self.points[masses == 0]
         if len(choices) > 1:
             _transfer_rows(self.Z, self.weights, choices, means, masses, _SWEEPS)
-        self._distortion = float(
-            self.weights @ self.space.to_own(self.Z, means[:, :-1].copy(), choices[0])
-        )
+        distances = self.space.to_own(self.Z, means[:, :-1].copy(), choices[0])
+        self.distortion = float(self.weights @ distances)
         self.points, self.masses = means[masses > 0, :-1], masses[masses > 0]
 
     def settle(self) -> None:
-        before = np.inf
+        self.distortion = np.inf
         for _ in range(_MAX_STEPS):
+            before = self.distortion
             self.step()
-            after = self.distortion()
-            if before - after <= _TOLERANCE * after:
+            if before - self.distortion <= _TOLERANCE * self.distortion:
                 return
-            before = after
 
     def merge(self, count: int) -> None:
         """Merge the `count` cheapest pairs."""
@@ -118,9 +113,8 @@ class Partition:
         distances = self.codebook().nearest(self.Z)[1]
         # A row differs from the mean of its own copies by rounding alone.
         rounding = (8 * np.finfo(self.Z.dtype).eps) ** 2 * self.space.from_centre(self.Z[:, :-1])
-        chosen = draw_by_need(
-            np.where(distances > rounding, distances * self.weights, 0), count, rng
-        )
+        needs = np.where(distances > rounding, distances * self.weights, 0)
+        chosen = draw_by_need(needs, count, rng)
         self.points = np.concatenate([self.points, self.Z[chosen, :-1]])
         self.masses = np.ones(len(self.points))
         return len(chosen) > 0

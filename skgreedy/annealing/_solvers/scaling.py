@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 import numpy as np
+from numpy.random import Generator
 
 from skgreedy._core.moments import Moments
 from skgreedy._core.outliers import outlier_bounds
@@ -10,10 +11,8 @@ from skgreedy._core.parallel import row_blocks
 from skgreedy._core.samples import Samples
 from skgreedy._core.typing import Array
 from skgreedy.annealing._model.codebook import Scores
-from skgreedy.annealing._model.divergences import Divergence
 from skgreedy.annealing._model.space import Space, by_width, fit_space
 from skgreedy.annealing._solvers.settings import Settings
-from skgreedy.annealing._tasks.base import SupervisedTask
 
 _SAMPLE_ROWS = 3000  # Those on which scalings compete; half as many if they are wide.
 _CENTRING_ROWS = 1000  # Enough for a centre and a typical distance.
@@ -23,32 +22,30 @@ _NEIGHBOURS = 5  # Their vote judges a scaling as a prototype model would, but a
 _MIN_QUERIES = 10  # With fewer, the votes are noise.
 
 
-def _sample(X: Array, width: int, n_rows: int, rng: np.random.Generator) -> Array:
-    return rng.choice(len(X), min(len(X), int(by_width(width, n_rows, n_rows // 2))), False)
+def _sampled_space(
+    samples: Samples, settings: Settings, columns: Array | None, rng: Generator, size: int
+) -> tuple[Space, Array]:
+    X, _, weights = samples
+    size = int(by_width(X.shape[1] if columns is None else len(columns), size, size // 2))
+    sample = rng.choice(len(X), min(len(X), size), False)
+    some = sample[:_CENTRING_ROWS]
+    return fit_space(settings.divergence, X[some], weights[some], columns), sample
 
 
 def plain_space(
-    samples: Samples, columns: Array | None, divergence: str | Divergence, rng: np.random.Generator
+    samples: Samples, settings: Settings, columns: Array | None, rng: Generator, precision: str
 ) -> Space:
-    """Return coordinates that keep the proportions of these columns, or of all."""
-    X, _, weights = samples
-    width = X.shape[1] if columns is None else len(columns)
-    some = _sample(X, width, _SAMPLE_ROWS, rng)[:_CENTRING_ROWS]
-    return fit_space(divergence, X[some], weights[some], columns)
+    """Return coordinates that keep the proportions of these columns, in `precision` or better."""
+    space = _sampled_space(samples, settings, columns, rng, _SAMPLE_ROWS)[0]
+    return replace(space, precision=max(space.precision, precision))
 
 
 def supervised_space(
-    samples: Samples,
-    columns: Array | None,
-    settings: Settings[SupervisedTask],
-    rng: np.random.Generator,
-    n_rows: int = _SAMPLE_ROWS,
+    samples: Samples, settings: Settings, columns: Array | None, rng: Generator, size: int = 0
 ) -> Space:
     """Return coordinates for these columns, rescaled to predict y if the settings allow it."""
     (X, y, weights), task = samples, settings.task
-    sample = _sample(X, X.shape[1] if columns is None else len(columns), n_rows, rng)
-    some = sample[:_CENTRING_ROWS]
-    space = fit_space(settings.divergence, X[some], weights[some], columns)
+    space, sample = _sampled_space(samples, settings, columns, rng, size or _SAMPLE_ROWS)
     if not settings.rescale:
         return space
     space = replace(space, bounds=outlier_bounds(X[sample][:, space.columns], task.outlier_reach))

@@ -1,14 +1,20 @@
-"""An estimator's parameters, as the solvers take them."""
+"""What a solver is given, and what it returns."""
 
 from dataclasses import dataclass
-from typing import Generic, TypeVar
+from typing import Generic, NamedTuple, TypeVar
 
+from skgreedy._core.holdout import Holdout
+from skgreedy._core.samples import Samples
+from skgreedy._core.typing import Array
+from skgreedy.annealing._model.codebook import Codebook
 from skgreedy.annealing._model.divergences import Divergence
-from skgreedy.annealing._solvers.annealer import Schedule
+from skgreedy.annealing._solvers.annealer import Log, Schedule
 from skgreedy.annealing._solvers.shape import TreeShape
 from skgreedy.annealing._tasks.base import Task
 
 AnyTask = TypeVar("AnyTask", bound=Task, covariant=True)
+# The levels, a log for each, and the leaf that wins each row.
+Solution = tuple[list[Codebook], list[Log], Array]
 
 
 @dataclass(frozen=True)
@@ -26,3 +32,12 @@ class Settings(Generic[AnyTask]):
     def decay(self, n_rows: int) -> float:
         """Return how much the past still counts after so many more rows of a stream."""
         return 1.0 if self.half_life is None else 0.5 ** (n_rows / self.half_life)
+
+
+class Problem(NamedTuple):
+    samples: Samples
+    holdout: Holdout
+    settings: Settings
+    seed: int
+    # The levels of a warm start.
+    start: list[Codebook]

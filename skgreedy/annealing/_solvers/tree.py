@@ -1,14 +1,12 @@
 """Fit a tree on rows at hand, level by level."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import partial
-from typing import Any
 
 import numpy as np
 
-from skgreedy._core.holdout import Holdout, Split
-from skgreedy._core.samples import Samples
+from skgreedy._core.holdout import Split
 from skgreedy._core.typing import Array
 from skgreedy.annealing._model.codebook import Codebook, Embedded, cell_means
 from skgreedy.annealing._model.predictor import Embedding, read, route
@@ -17,10 +15,9 @@ from skgreedy.annealing._solvers.annealer import Log
 from skgreedy.annealing._solvers.clustering import fit_mixture
 from skgreedy.annealing._solvers.fine_tuning import Trial, holds_out_at_random
 from skgreedy.annealing._solvers.scaling import plain_space, supervised_space
-from skgreedy.annealing._solvers.settings import Settings
+from skgreedy.annealing._solvers.settings import Problem, Solution
 from skgreedy.annealing._solvers.tree_nodes import LevelGrower, cell_members, reassign_parents
-from skgreedy.annealing._tasks.classification import Classification, miss_probabilities
-from skgreedy.annealing._tasks.clustering import Clustering
+from skgreedy.annealing._tasks.classification import miss_probabilities
 
 _MIN_GROWTH = 1.5  # What is left of a total pays for a level only if that is this much larger.
 _MIN_GAIN = 0.1  # With no budget, growth stops at a level that lowers the error by less.
@@ -30,49 +27,28 @@ _MAX_HEATING = 2.0  # Held-out rows that ask for more are unlike the rest, which
 _MAX_AUTO_DEPTH = 4  # Of clusters within clusters.
 
 
-def fit_classifier_tree(
-    samples: Samples,
-    holdout: Holdout,
-    settings: Settings[Classification],
-    seed: int,
-    start: list[Codebook],
-) -> tuple[list[Codebook], list[Log], Array]:
-    """Return the levels, a log for each, and the leaf that wins each row."""
-    tree = _ClassifierTree(
-        samples, settings, seed, start, partial(supervised_space, settings=settings)
-    )
-    splits = holdout.splits(1) if settings.fine_tune else []
-    tree.grow(splits[0] if splits else tree.no_split, refit=not holds_out_at_random(holdout))
+def fit_classifier_tree(problem: Problem) -> Solution:
+    tree = _ClassifierTree(problem, partial(supervised_space, problem.samples, problem.settings))
+    splits = problem.holdout.splits(1) if problem.settings.fine_tune else []
+    tree.grow(splits[0] if splits else tree.no_split, not holds_out_at_random(problem.holdout))
     return tree.levels, tree.logs, tree.leaves()
 
 
-def fit_cluster_tree(
-    samples: Samples,
-    holdout: Holdout,
-    settings: Settings[Clustering],
-    seed: int,
-    start: list[Codebook],
-) -> tuple[list[Codebook], list[Log], Array]:
-    """Return the levels, a log for each, and the leaf that wins each row."""
-
+def fit_cluster_tree(problem: Problem) -> Solution:
     def grow(precision: str) -> tuple[list[Codebook], list[Log]]:
-        def new_space(rows: Samples, columns: Array | None, rng: np.random.Generator) -> Space:
-            return plain_space(rows, columns, settings.divergence, rng).at_least(precision)
-
-        tree = _ClusterTree(samples, settings, seed, start, new_space)
-        tree.grow()
+        new_space = partial(plain_space, problem.samples, problem.settings, precision=precision)
+        (tree := _ClusterTree(problem, new_space)).grow()
         return tree.levels, tree.logs
 
-    return fit_mixture(grow, samples, settings)
+    return fit_mixture(grow, problem)
 
 
 class _Tree:
-    """A tree as it grows. `start` may hold a fitted one, whose last level is then grown further."""
+    """A tree as it grows. It may start from a fitted one, whose last level it grows further."""
 
-    def __init__(
-        self, samples: Samples, settings: Settings, seed: int, start: list[Codebook], new_space: Any
-    ) -> None:
-        self.samples, self.settings, self.seed = samples, settings, seed
+    def __init__(self, problem: Problem, new_space: Callable[..., Space]) -> None:
+        samples, _, settings, self.seed, start = problem
+        self.samples, self.settings = samples, settings
         self.X, self.shape, self.task = samples.X, settings.shape, settings.task
         self.no_split = (np.arange(len(self.X)), np.arange(0))
         self.levels, self._new_space = list(start), new_space
@@ -105,9 +81,8 @@ class _Tree:
         total = sum(sizes) if not self.shape.counts_leaves and not self.shape.by_level else None
         if self.levels and not self.shape.by_level:
             # A warm start keeps its depth, unless a parameter asks for more.
-            sizes = [len(level) for level in self.levels[:-1]] + sizes[
-                -max(1, (self.shape.depth or 0) - len(self.levels) + 1) :
-            ]
+            n_open = max(1, (self.shape.depth or 0) - len(self.levels) + 1)
+            sizes = [len(level) for level in self.levels[:-1]] + sizes[-n_open:]
         for depth in range(max(len(self.levels) - 1, 0), len(sizes)):
             budget = sizes[depth]
             if total is not None and depth == len(sizes) - 1:
@@ -115,12 +90,8 @@ class _Tree:
             if depth >= len(self.levels) or budget > len(self.levels[depth]):
                 yield depth, max(budget, n_classes)
         # Cells that stopped early leave some of a total over, which may pay for more levels.
-        while (
-            spend_all
-            and total is not None
-            and self.shape.depth is None
-            and len(self.levels) < self.shape.max_depth
-        ):
+        spend_all = spend_all and self.shape.depth is None
+        while spend_all and total is not None and len(self.levels) < self.shape.max_depth:
             if (left := total - sum(map(len, self.levels))) < _MIN_GROWTH * len(self.levels[-1]):
                 return
             yield len(self.levels), left
@@ -137,7 +108,7 @@ class _Tree:
         columns = self.shape.columns_at(depth)
         if (key := b"" if columns is None else columns.tobytes()) not in self._spaces:
             rng = np.random.default_rng(self.seed)
-            self._spaces[key] = self._new_space(self.samples, columns, rng=rng)
+            self._spaces[key] = self._new_space(columns, rng)
         return self._spaces[key]
 
     def _grower(self, depth: int, train: Array) -> LevelGrower:
@@ -193,13 +164,13 @@ class _ClassifierTree(_Tree):
 
     def grow(self, split: Split, refit: bool) -> None:
         """Add levels. With `refit`, each is made again on all rows once the split has judged it."""
-        plan: Iterator[tuple[int, int | None]] = self._unbounded(self.shape.max_depth)
+        budgets: Iterator[tuple[int, int | None]] = self._unbounded(self.shape.max_depth)
         reason = "max_depth"
         if self.shape.budget is not None:
             spend_all = not self.settings.fine_tune and not self.shape.is_auto
-            plan = self._budgets(len(np.unique(self.samples.y)), spend_all)
+            budgets = self._budgets(len(np.unique(self.samples.y)), spend_all)
             reason = "max_prototypes"
-        for depth, budget in plan:
+        for depth, budget in budgets:
             if not self._add_level(depth, budget, split, refit):
                 reason = "no_gain"
                 if depth >= len(self.levels):

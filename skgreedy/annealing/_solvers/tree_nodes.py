@@ -1,6 +1,6 @@
 """Grow one level of a tree from rows at hand. Each cell above it is annealed on its own."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from contextlib import nullcontext
 from dataclasses import dataclass, replace
 from typing import Any
@@ -32,10 +32,10 @@ class Node:
 
     space: Space
     rows: Embedded
-    budget: int | None
     schedule: Schedule
     seed: tuple[int, ...]
     start: Codebook | None
+    budget: int | None
     # For classifiers: the classes that get prototypes here, and whether those will be tuned.
     classes: Array | None = None
     tuned: bool = False
@@ -69,13 +69,8 @@ def _classify_node(node: Node) -> tuple[Codebook, Log]:
         if node.budget is None and log.stop_reason != "no_error":
             # Annealing can stall on a few rows; each distinct one as its own prototype cannot.
             firsts = np.unique(sample.Z, axis=0, return_index=True)[1]
-            codebook = Codebook.of(
-                node.space,
-                sample.Z[firsts, :-1],
-                sample.weights[firsts],
-                1.0,
-                sample.targets[firsts],
-            )
+            Z, labels, weights, _ = sample.take(firsts)
+            codebook = Codebook.of(node.space, Z[:, :-1], weights, 1.0, labels)
         # Untuned children that gain nothing would raise the training error.
         if rows.weights @ _TASK.errors(codebook, rows)[1] < rows.weights @ (
             rows.targets != majority
@@ -106,9 +101,8 @@ def cell_members(above: Codebook, X: Array, beam: Array | None, among: Array) ->
     if len(empty := np.flatnonzero(counts == 0)):
         some = among[:: 1 + len(among) // 2048]
         values = above.score(above.space.embed(X[some])).values
-        for cell, row in zip(
-            empty, (values[empty] - values.max(axis=0)).argmax(axis=1), strict=True
-        ):
+        best = (values[empty] - values.max(axis=0)).argmax(axis=1)
+        for cell, row in zip(empty, best, strict=True):
             members[cell] = some[row : row + 1]
     return members
 
@@ -161,32 +155,23 @@ class LevelGrower:
         nodes = []
         for cell, (rows, extra) in enumerate(zip(self.cell_rows, extras, strict=True)):
             start = None if self.start is None else self.start.take(self.start.parents == cell)
-            own = self.rows._replace(beam=None).take(
-                rows if len(extras) > 1 or len(rows) < len(self.rows.Z) else slice(None)
-            )
-            nodes.append(
-                Node(self.space, own, schedule=quiet, seed=(*self.seed, cell), start=start, **extra)
-            )
-        results = map_tasks(work, nodes, self.n_jobs)
-        label = f"level {self.seed[1]}"
+            whole = len(extras) == 1 and len(rows) == len(self.rows.Z)
+            own = self.rows._replace(beam=None).take(slice(None) if whole else rows)
+            nodes.append(Node(self.space, own, quiet, (*self.seed, cell), start, **extra))
+        results: Iterable[Any] = map_tasks(work, nodes, self.n_jobs)
+        results = progress(results, self.schedule.verbose, f"level {self.seed[1]}", len(nodes))
         # Threads change how BLAS rounds, and the model must not depend on n_jobs.
         with one_blas_thread() if len(nodes) > 1 else nullcontext():
-            parts, logs = zip(
-                *progress(results, self.schedule.verbose, label, len(nodes)), strict=True
-            )
+            parts, logs = zip(*results, strict=True)
         return _join(self.space, list(parts)), list(logs)
-
-    def class_table(self) -> Array:
-        """Return the weight of each class in each cell."""
-        targets, weights = self.rows.targets, self.rows.weights
-        n_classes = targets.max() + 1
-        return np.array([np.bincount(targets[r], weights[r], n_classes) for r in self.cell_rows])
 
     def classify(
         self, budget: int | None, tuned: bool, errors: Array | None = None
     ) -> tuple[Codebook, list[Log]]:
         """Share `budget` among the cells by their error, and anneal them. Pure cells stay whole."""
-        table = self.class_table()
+        (_, y, weights, _), n_classes = self.rows, self.rows.targets.max() + 1
+        # The weight of each class in each cell.
+        table = np.array([np.bincount(y[r], weights[r], n_classes) for r in self.cell_rows])
         impurity = np.sort(table, axis=1)[:, :-1].sum(axis=1)
         # Every class keeps a prototype: in the cell that has most of it.
         rank = table.copy()
