@@ -161,7 +161,7 @@ def searches() -> None:
     def search(model: Any, run: Run) -> None:
         last = [] if hasattr(model, "predict") else [RidgeClassifier()]
         pipeline = make_pipeline(StandardScaler(), seeded(model, 0), *last)
-        if type(model).__module__ == "skgreedy":
+        if type(model).__module__.startswith("skgreedy."):
             pipeline = sg.StreamingPipeline(pipeline.steps)
         with run.timing("search"):
             found = GridSearchCV(pipeline, {"standardscaler__with_mean": [True, False]}, cv=2)

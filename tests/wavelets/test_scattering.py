@@ -229,9 +229,9 @@ def test_partial_fit_equals_fit(cuts):
 def test_weights_count_as_repeats_and_a_weightless_row_not_at_all():
     X, weights = noise(40, 70), np.arange(40) % 3
     expected = ScatteringFeatures().fit(np.repeat(X, weights, axis=0)).transform(X)
-    wild = np.where(weights[:, None] > 0, X, 1e200 * X)
-    model = ScatteringFeatures().fit(wild, sample_weight=weights)
-    assert_allclose(model.partial_fit(wild, sample_weight=0).transform(X), expected, atol=1e-9)
+    outliers = np.where(weights[:, None] > 0, X, 1e200 * X)
+    model = ScatteringFeatures().fit(outliers, sample_weight=weights)
+    assert_allclose(model.partial_fit(outliers, sample_weight=0).transform(X), expected, atol=1e-9)
 
 
 @pytest.mark.parametrize("factor", [1e-25, 1e-12, 1e12, 1e25])
