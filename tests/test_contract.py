@@ -5,7 +5,7 @@ import pandas as pd
 import polars as pl
 import pytest
 import sklearn
-from sklearn.base import clone
+from sklearn.base import clone, is_clusterer
 from sklearn.calibration import CalibratedClassifierCV
 from sklearn.compose import make_column_transformer
 from sklearn.datasets import load_digits, load_iris, make_friedman1
@@ -40,7 +40,12 @@ def expected_failures(estimator):
     if not hasattr(estimator, "predict"):
         return {}
     reason = "As with KMeans, random draws of rows differ when rows are repeated, not weighted."
-    return {"check_sample_weight_equivalence_on_dense_data": reason}
+    forms = ("dense", "sparse")
+    failures = {f"check_sample_weight_equivalence_on_{form}_data": reason for form in forms}
+    if is_clusterer(estimator):
+        reason = "It takes whatever has predict_proba for a classifier. See test_sparse.py."
+        failures |= {f"check_estimator_sparse_{form}": reason for form in ("array", "matrix")}
+    return failures
 
 
 @estimator_checks.parametrize_with_checks(ESTIMATORS, expected_failed_checks=expected_failures)

@@ -152,6 +152,8 @@ def test_bad_input_is_named_and_leaves_the_model_as_it_was(model, method):
     model = learn(model, method, X, y)
     before = joblib.hash(pickle.loads(pickle.dumps(model)))
     for cause, spoil in BAD_INPUT.items():
+        if cause in ("NaN", "[Ss]parse") and hasattr(model, "categorical_features"):
+            continue
         bad = spoil(X)
         calls = [model.partial_fit, lambda rows, _: answer(model, rows)]
         for call in calls + [model.fit] * (cause != "features|shape"):

@@ -339,3 +339,18 @@ def test_bad_arguments_name_their_cause(flat, tree):
         with pytest.raises(ValueError, match=message):
             kind.from_estimator(*arguments, **options)
     assert not plt.get_fignums()
+
+
+def test_displays_of_a_raw_table_speak_of_its_columns():
+    days = pd.Timestamp("2024-01-01") + pd.to_timedelta(np.arange(300), "D")
+    table = pd.DataFrame({"day": days, "shop": np.resize(["$a$", "b", None], 300)})
+    y = (table.shop == "b") | (np.arange(300) > 150)
+    model = ODAClassifier(8, keep_stages=True, random_state=0).fit(table, y)
+    display = DecisionMapDisplay.from_estimator(model, table, y, grid_resolution=30)
+    display.figure_.canvas.draw()
+    assert [text.get_text() for text in display.ax_.get_yticklabels()] == ["$a$", "b", "missing"]
+    assert display.ax_.get_xticklabels()[0].get_text().startswith("2024-0")
+    assert_array_equal(display.response[[2, 15, 27]][:, [3, 26]], [[0, 1], [1, 1], [0, 1]])
+    assert BifurcationDisplay.from_estimator(model).ax_.get_ylabel() == "day"
+    with pytest.raises(ValueError, match="no number in column 'shop'"):
+        BifurcationDisplay.from_estimator(model, feature="shop")

@@ -2,14 +2,26 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
+from scipy import sparse
 
 from skgreedy._core.saving import record
 from skgreedy._core.typing import Array
 
 # The most rows that a model may hold, waiting or kept for replay.
 MAX_BUFFERED_ROWS = 4096
+
+
+def concatenate(pieces: list[tuple[Any, ...]]) -> tuple[Any, ...]:
+    """Join pieces that are each some parallel arrays. The first array may be sparse."""
+    return tuple(
+        sparse.vstack(list(map(sparse.csr_array, parts)), "csr")
+        if any(map(sparse.issparse, parts))
+        else np.concatenate(parts)
+        for parts in zip(*pieces, strict=True)
+    )
 
 
 @record
@@ -31,7 +43,7 @@ class Chunker:
 
     def feed(self, *arrays: Array) -> Iterator[tuple[Array, ...]]:
         """Take parallel arrays of rows, and yield a copy of each chunk that they complete."""
-        start, n_rows = 0, len(arrays[0])
+        start, n_rows = 0, arrays[0].shape[0]
         while start < n_rows:
             size = min(max(self.n_released, 1), self.period - self.n_released % self.period)
             stop = min(start + size - self.n_waiting, n_rows)
@@ -41,4 +53,4 @@ class Chunker:
             if self.n_waiting == size:
                 pieces, self.waiting, self.n_waiting = self.waiting, [], 0
                 self.n_released += size
-                yield tuple(np.concatenate(column) for column in zip(*pieces, strict=True))
+                yield concatenate(pieces)

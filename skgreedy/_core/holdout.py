@@ -5,39 +5,49 @@ from numbers import Integral
 from typing import Any
 
 import numpy as np
+from scipy import sparse
 from sklearn.model_selection import check_cv
 from sklearn.utils import check_consistent_length, column_or_1d
 
 from skgreedy._core.parallel import row_blocks
-from skgreedy._core.typing import Array, Data
+from skgreedy._core.typing import Array, Data, Table
 
 Split = tuple[Array, Array]
 
 # Without `cv`, a fold is a fifth of the rows, or so many times their square root if that is less.
 _FOLD_SIZE = 13
+_N_CROSS_FITS = 5
 # With fewer distinct rows than this, repeats are in the nature of the data.
 _MIN_DISTINCT_ROWS = 20
+# So are they if more than this share of them has another y.
+_MAX_DISAGREEMENT = 0.1
 
 
-def _hashes(X: Array) -> Array:
+def _hashes(X: Table) -> Array:
+    if sparse.issparse(X):
+        X = X @ np.random.default_rng(0).random(X.shape[1])
     words = np.ascontiguousarray(X).reshape(len(X), -1).view(np.uint32)
     factors = np.random.default_rng(0).integers(1 << 63, size=words.shape[1], dtype=np.uint64)
     return np.concatenate([words[rows] @ factors for rows in row_blocks(len(X), factors.nbytes)])
 
 
-def _duplicates(X: Array, y: Array) -> Array:
+def _duplicates(X: Table, y: Array, numeric: Array | slice) -> Array:
     """Number the rows so that copies of a row, which must not judge each other, share a number.
 
-    Where every column takes few values, rows repeat by nature and will do so again in new data.
-    Each then stands for itself.
+    Where every numeric column takes few values, or equal rows often differ in y, rows repeat by
+    nature and will do so again in new data. Each then stands for itself.
     """
-    keys = _hashes(X) + 3 * _hashes(y.astype(np.float64))
-    _, firsts, copy_of = np.unique(keys, return_index=True, return_inverse=True)
-    if _MIN_DISTINCT_ROWS <= len(firsts) < len(X):
-        some = np.sort(X[firsts[:256]], axis=0)
-        if np.count_nonzero(np.diff(some, axis=0), axis=0).max() > len(some) / 2:
+    keys = _hashes(X)
+    _, firsts, copy_of = np.unique(keys + 3 * _hashes(y.astype(float)), True, True)
+    if _MIN_DISTINCT_ROWS <= len(firsts) < len(y):
+        n_disagreeing = len(firsts) - len(np.unique(keys))
+        varied = sparse.issparse(X)
+        if not varied:
+            some = np.sort(X[firsts[:256]][:, numeric], axis=0)
+            varied = (np.diff(some, axis=0) > 0).sum(axis=0).max(initial=0) > len(some) / 2
+        if varied and n_disagreeing <= _MAX_DISAGREEMENT * (len(y) - len(firsts)):
             return firsts[copy_of]
-    return np.arange(len(X))
+    return np.arange(len(y))
 
 
 def _deal(groups: Array, strata: Array, n_folds: int, rng: np.random.Generator) -> Array:
@@ -58,13 +68,15 @@ class Holdout:
     """
 
     cv: Any
-    X: Array
+    X: Table
     y: Array
     groups: Data
     kept: Array
     # Each row's class, or all zeros. Every stratum is on the training side of every split.
     strata: Array
     seed: int
+    # The columns of X that are not categories.
+    numeric: Array | None = None
 
     def __post_init__(self) -> None:
         if self.groups is not None:
@@ -91,10 +103,16 @@ class Holdout:
                 usable.append((np.union1d(train, np.flatnonzero(unseen)), test))
         return usable
 
+    def folds(self) -> Array:
+        """Return each kept row's fold, for features that must not learn from their own row."""
+        rng = np.random.default_rng([self.seed, 1])
+        return _deal(self._groups(), self.strata[self.kept], _N_CROSS_FITS, rng)
+
     def _groups(self) -> Array:
         if self.groups is None:
-            kept = slice(None) if self.kept.all() else self.kept
-            return _duplicates(self.X[kept], self.y[kept])
+            X = self.X if self.kept.all() else self.X[self.kept]
+            numeric = slice(None) if self.numeric is None else self.numeric
+            return _duplicates(X, self.y[self.kept], numeric)
         groups = np.unique(column_or_1d(self.groups)[self.kept], return_inverse=True)[1]
         if not groups.any():
             raise ValueError("groups has one value, so no group can be held out. Leave it out.")

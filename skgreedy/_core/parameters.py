@@ -71,6 +71,12 @@ SPLITTER = Constraint(
 # Parameters that mean the same in every class.
 COMMON_CONSTRAINTS = {
     "cv": NONE | integer(2) | SPLITTER,
+    "categorical_features": NONE
+    | one_of("from_dtype")
+    | Constraint(
+        "a list of column positions or names, or a mask",
+        lambda v: not isinstance(v, str) and hasattr(v, "__len__"),
+    ),
     "n_jobs": NONE
     | Constraint("an integer other than 0", lambda v: _is_number(v, Integral) and v != 0),
     "random_state": NONE | integer(0, 2**32 - 1) | instance_of(np.random.RandomState),

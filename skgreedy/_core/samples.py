@@ -1,6 +1,6 @@
 """Weighted rows, and the two ways to remember many of them in little space."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -48,6 +48,11 @@ class Reservoir:
 
     def __len__(self) -> int:
         return len(self.priorities)
+
+    def widened(self, n_new: int) -> "Reservoir":
+        """Append columns of zeros to the first array."""
+        first = [np.pad(X, [(0, 0), (0, n_new)]) for X in self.arrays[:1]]
+        return replace(self, arrays=(*first, *self.arrays[1:]))
 
     def added(
         self,
@@ -131,6 +136,15 @@ class Summary:
         )
         labels = (keys % n_classes).astype(np.int32)
         return cls(origin, unit, offsets, spreads, labels[kept], masses[kept], _factors(standard))
+
+    def widened(self, n_new: int) -> "Summary":
+        """Append columns of zeros."""
+        fields = {
+            name: getattr(self, name)
+            for name in ("origin", "unit", "offsets", "spreads", "factors")
+        }
+        ends = {name: [(0, 0)] * (value.ndim - 1) + [(0, n_new)] for name, value in fields.items()}
+        return replace(self, **{name: np.pad(value, ends[name]) for name, value in fields.items()})
 
     def draw(self, count: int, rng: np.random.Generator) -> tuple[Array, Array]:
         """Return rows that stand in for the real ones, and their labels."""

@@ -15,15 +15,16 @@ Class = TypeVar("Class", bound=type)
 
 def record(cls: Class) -> Class:
     """Have a private dataclass saved as a dict of its fields, tagged with its class name."""
+    earlier = _records.get(cls.__name__, cls)
+    assert earlier.__module__ == cls.__module__, f"Two records are called {cls.__name__}."
     _records[cls.__name__] = cls
     return cls
 
 
 def _pack(value: Any) -> Any:
-    cls: Any = type(value)
-    if _records.get(cls.__name__) is cls:
-        fields = {field.name: getattr(value, field.name) for field in dataclasses.fields(cls)}
-        return {RECORD_KEY: cls.__name__, **_pack(fields)}
+    if type(value) in _records.values():
+        fields = {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
+        return {RECORD_KEY: type(value).__name__, **_pack(fields)}
     if type(value) is dict:
         return {key: _pack(item) for key, item in value.items()}
     if type(value) in (list, tuple):

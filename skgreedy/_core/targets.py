@@ -5,10 +5,19 @@ from dataclasses import replace
 from typing import Any, ClassVar, Self
 
 import numpy as np
-from sklearn.base import ClassifierMixin, ClusterMixin, MultiOutputMixin, RegressorMixin
+from sklearn.base import (
+    ClassifierMixin,
+    ClusterMixin,
+    MultiOutputMixin,
+    RegressorMixin,
+    is_regressor,
+)
+from sklearn.metrics import accuracy_score
 from sklearn.utils import check_array, check_consistent_length, column_or_1d
 from sklearn.utils.multiclass import check_classification_targets, unique_labels
 
+from skgreedy._core.columns.values import is_missing
+from skgreedy._core.importance import importances, n_rows_for
 from skgreedy._core.learner import Learner
 from skgreedy._core.parameters import NONE, Constraint, instance_of, one_of, real
 from skgreedy._core.typing import Array, Data
@@ -23,6 +32,22 @@ class _Supervised(Learner):
         if y is None:
             name = type(self).__name__
             raise ValueError(f"{name} requires y to be passed, but the target y is None.")
+
+    @abstractmethod
+    def _outputs(self, X: Array) -> Array:
+        """Return the probabilities or the predictions for some features, as a table."""
+
+    @property
+    def feature_importances_(self) -> Array:
+        self._model  # noqa: B018
+        encoder, columns = self._encoder_, self._training_.columns
+        X = self._typical_rows(n_rows_for(encoder), np.random.default_rng(0))
+        units = self._outputs(X).std(axis=0) if is_regressor(self) else 1
+        units = np.where(units > 0, units, 1)
+        sizes = np.sqrt(columns.precisions) if columns and columns.precisions is not None else None
+        return importances(
+            lambda X: self._outputs(X) / units, X, encoder, self.n_features_in_, sizes
+        )
 
     def fit(self, X: Data, y: Data, sample_weight: Data = None, groups: Data = None) -> Self:
         """Choose the model's size on held-out rows, and then fit it on all rows.
@@ -108,8 +133,7 @@ class Classifier(ClassifierMixin, _Supervised):
         self._require(y)
         # For a few rows, scikit-learn's checks cost more than learning does.
         if not (type(y) is np.ndarray and y.shape == weights.shape and y.dtype.kind in "iubU"):
-            y = check_array(column_or_1d(y, warn=True), ensure_2d=False, dtype=None, input_name="y")
-            check_classification_targets(y)
+            y = _labels(y)
             check_consistent_length(weights, y)
         if stream:
             self._add_classes(y[weights > 0], np.asarray([] if classes is None else classes))
@@ -119,7 +143,8 @@ class Classifier(ClassifierMixin, _Supervised):
                 raise ValueError(
                     "warm_start needs the classes of the first fit. Use partial_fit to add one."
                 )
-        codes = self.classes_.searchsorted(y).clip(max=len(self.classes_) - 1).astype(np.int32)
+        codes = _sortable(self.classes_).searchsorted(_sortable(y))
+        codes = codes.clip(max=len(self.classes_) - 1).astype(np.int32)
         if self.class_weight is None:
             return codes, weights
         if not stream or classes is not None:
@@ -131,16 +156,24 @@ class Classifier(ClassifierMixin, _Supervised):
     def _add_classes(self, *offered: Array) -> None:
         known, offered = self.__dict__.get("classes_"), tuple(filter(len, offered))
         if known is None:
-            self.classes_ = unique_labels(*offered)
+            self.classes_ = _union(*offered)
         elif not all(_all_among(labels, known) for labels in offered):
-            self.classes_ = unique_labels(known, *offered)
+            self.classes_ = _union(known, *offered)
             if len(known) < len(self.classes_):
-                new_codes = self.classes_.searchsorted(known).astype(np.int32)
+                new_codes = _sortable(self.classes_).searchsorted(_sortable(known)).astype(np.int32)
                 training = self._training_
-                waiting: Any = [(X, new_codes[y], w) for X, y, w in training.chunker.waiting]
+
+                def relabelled(pieces: Any) -> Any:
+                    return pieces and [(X, new_codes[y], weights) for X, y, weights in pieces]
+
                 self._model_, state = self._relabelled(self._model_, training.solver, new_codes)
-                chunker = replace(training.chunker, waiting=waiting)
-                self._training_ = replace(training, solver=state, chunker=chunker)
+                self._training_ = replace(
+                    training,
+                    solver=state,
+                    chunker=replace(training.chunker, waiting=relabelled(training.chunker.waiting)),
+                    columns=training.columns and training.columns.relabelled(new_codes),
+                    first_chunks=relabelled(training.first_chunks),
+                )
 
     def _check_class_weight(self, labels: Array) -> None:
         """Refuse keys that look misspelt: they name no class, while some class has no key."""
@@ -183,9 +216,48 @@ class Classifier(ClassifierMixin, _Supervised):
         """
         return self._partial_fit(X, y, sample_weight, classes=classes)
 
+    def score(self, X: Data, y: Data, sample_weight: Data = None) -> float:
+        """Return the share of rows whose class is predicted correctly.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features)
+        y : array-like of shape (n_samples,)
+        sample_weight : array-like of shape (n_samples,), default=None
+
+        Returns
+        -------
+        float
+        """
+        predicted = _sortable(self.predict(X))
+        return float(accuracy_score(_sortable(_labels(y)), predicted, sample_weight=sample_weight))
+
+
+def _labels(y: Data) -> Array:
+    """Return labels as a vector of their own type, which scikit-learn's checks would not keep."""
+    y = np.asarray(y)
+    plain = column_or_1d(_sortable(y), warn=True)
+    if plain.dtype == object:
+        if any(map(is_missing, set(plain.tolist()))):
+            raise ValueError("y has missing labels, such as NaN or None. Drop those rows.")
+        if not any(isinstance(label, str) for label in set(plain.tolist())):
+            y = plain = np.array(plain.tolist())
+    check_classification_targets(check_array(plain, ensure_2d=False, dtype=None, input_name="y"))
+    return y.ravel()
+
+
+def _sortable(labels: Array) -> Array:
+    """Return labels that scikit-learn can take, which NumPy's StringDType is not."""
+    return labels.astype(object) if labels.dtype.kind == "T" else labels
+
+
+def _union(*labels: Array) -> Array:
+    union = unique_labels(*map(_sortable, labels))
+    return union.astype(labels[0].dtype) if labels[0].dtype.kind == "T" else union
+
 
 def _all_among(values: Array, ordered: Array) -> bool:
-    if values.dtype.kind != ordered.dtype.kind or values.dtype.kind == "O":
+    if values.dtype.kind != ordered.dtype.kind or values.dtype.kind in "OT":
         return False
     return bool((ordered.take(ordered.searchsorted(values), mode="clip") == values).all())
 

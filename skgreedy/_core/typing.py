@@ -9,3 +9,5 @@ Array: TypeAlias = NDArray[Any]
 # Whatever a user may hold: an array, nested lists, a pandas or polars frame.
 Data: TypeAlias = Any
 Seed: TypeAlias = int | np.random.RandomState | None
+# Rows of floats, as an array or as a CSR array.
+Table: TypeAlias = Any

@@ -2,10 +2,10 @@
 
 from numbers import Real
 from typing import Any
+from warnings import warn
 
 import numpy as np
 from sklearn.utils import check_array, check_random_state
-from sklearn.utils.validation import validate_data
 
 from skgreedy._core.typing import Array, Data, Seed
 
@@ -17,25 +17,47 @@ def draw_seed(random_state: Seed) -> int:
     return int(check_random_state(random_state).randint(2**31 - 1))
 
 
-def _is_clean_table(estimator: Any, X: Data) -> bool:
-    return (
-        type(X) is np.ndarray
-        and X.ndim == 2
-        and X.dtype in FLOATS
-        and X.shape[1] == estimator.n_features_in_
-        and 0 < X.size <= 1 << 22
-        and X.flags.c_contiguous
-        and not hasattr(estimator, "feature_names_in_")
-        and bool(np.isfinite(X).all())
-    )
-
-
-def check_table(estimator: Any, X: Data, *, reset: bool) -> Array:
-    """Return X as a finite, C-ordered float32 or float64 table. It may be the user's own array."""
-    # For a few rows, scikit-learn's checks cost many times what the model does.
-    if not reset and _is_clean_table(estimator, X):
-        return X
-    return validate_data(estimator, X, reset=reset, dtype=FLOATS, order="C")
+def check_names(estimator: Any, columns: list[Any], reset: bool) -> None:
+    """Record or check a frame's columns as scikit-learn would, if it knew every library's."""
+    are_text, who = [isinstance(name, str) for name in columns], type(estimator).__name__
+    if any(are_text) and not all(are_text):
+        raise TypeError(
+            "X has column names that are strings and others that are not. Make them all strings, "
+            "as with X.columns = X.columns.astype(str)."
+        )
+    names = columns if any(are_text) else None
+    if reset:
+        estimator.n_features_in_ = len(columns)
+        if names is not None:
+            estimator.feature_names_in_ = np.array(names, object)
+        return
+    known = getattr(estimator, "feature_names_in_", None)
+    if known is None and names is not None:
+        warn(f"X has feature names, but {who} was fitted without feature names", stacklevel=2)
+    elif known is not None and names is None:
+        warn(
+            f"X does not have valid feature names, but {who} was fitted with feature names",
+            stacklevel=2,
+        )
+    elif known is not None and columns != known.tolist():
+        lists = {
+            "unseen at fit time": sorted(set(columns) - set(known)),
+            "seen at fit time, yet now missing": sorted(set(known) - set(columns)),
+        }
+        causes = "".join(
+            f"Feature names {title}:\n" + "".join(f"- {name}\n" for name in found[:20])
+            for title, found in lists.items()
+            if found
+        )
+        raise ValueError(
+            "The feature names should match those that were passed during fit.\n"
+            + (causes or "Feature names must be in the same order as they were in fit.\n")
+        )
+    if len(columns) != estimator.n_features_in_:
+        raise ValueError(
+            f"X has {len(columns)} features, but {who} is expecting {estimator.n_features_in_} "
+            "features as input."
+        )
 
 
 def check_weights(sample_weight: Data, n_rows: int, *, allow_all_zero: bool = False) -> Array:

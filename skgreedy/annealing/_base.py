@@ -6,21 +6,25 @@ that the estimator names. That solver asks the estimator's task about the target
 
 from abc import abstractmethod
 from collections.abc import Callable, Iterator
+from dataclasses import replace
+from functools import partial
 from typing import Any, ClassVar
 
 import numpy as np
 from sklearn.utils import Tags
 
+from skgreedy._core.columns.needs import Needs
+from skgreedy._core.columns.reading import column_label
 from skgreedy._core.holdout import Holdout
 from skgreedy._core.learner import Learner
 from skgreedy._core.parameters import AUTO, FLAG, NONE, Constraint, instance_of, one_of, real
 from skgreedy._core.samples import Samples
-from skgreedy._core.typing import Array, Data
+from skgreedy._core.typing import Array, Data, Table
 from skgreedy.annealing._model.codebook import Codebook
 from skgreedy.annealing._model.divergences import BY_NAME, Divergence, check_domain, resolve
 from skgreedy.annealing._model.predictor import PrototypeModel, Reader, read
 from skgreedy.annealing._solvers.annealer import Schedule
-from skgreedy.annealing._solvers.online import PERIOD, Stream
+from skgreedy.annealing._solvers.online import PERIOD, Stream, widened
 from skgreedy.annealing._solvers.settings import Problem, Settings, Solution
 from skgreedy.annealing._solvers.shape import TreeShape
 from skgreedy.annealing._solvers.warm_start import rows_have_moved
@@ -38,7 +42,7 @@ class AnnealingModel(Learner):
         "fine_tune": FLAG,
     }
     # They define the coordinates that the prototypes live in.
-    _fixed_parameters = ("divergence", "scale")
+    _fixed_parameters = (*Learner._fixed_parameters, "divergence", "scale")
     _chunk_size = PERIOD
     _task: ClassVar[Task]
     _solver: ClassVar[Callable[[Problem], Solution]]
@@ -75,17 +79,28 @@ class AnnealingModel(Learner):
             n_jobs=self.n_jobs,
         )
 
-    def _check_domain(self, X: Array) -> None:
+    def _needs(self) -> Needs:
+        measure = resolve(self.divergence)
+        indicators, mixtures = measure.admits(0) and measure.admits(1), measure.is_unbounded
+        reach, levels_off = self._task.outlier_reach, self._task.levels_off
+        return Needs(reach, indicators, mixtures, scores=mixtures, levels_off=levels_off)
+
+    def _check_domain(self, table: Table) -> None:
         fitted = self.__sklearn_is_fitted__()
-        check_domain(self._levels[0].space.divergence if fitted else self.divergence, X)
+        divergence = self._levels[0].space.divergence if fitted else self.divergence
+        if not resolve(divergence).is_unbounded:
+            check_domain(divergence, *self._schema_.extremes(table), partial(column_label, self))
 
     def _solve(
         self, samples: Samples, holdout: Holdout, seed: int, start: PrototypeModel | None
     ) -> tuple[PrototypeModel, Stream]:
         settings = self._settings(samples.X.shape[1])
         relative = samples._replace(weights=samples.weights / samples.weights.mean())
-        levels = [] if start is None else start.levels
-        if levels and rows_have_moved(levels, relative, settings.shape.beam_width):
+        levels, shape = [] if start is None else start.levels, settings.shape
+        if levels and (
+            shape.needs_new_levels(self._training_.solver.budget, levels)
+            or rows_have_moved(levels, relative, shape.beam_width)
+        ):
             levels = []
         levels, logs, leaves = type(self)._solver(
             Problem(relative, holdout, settings, seed, levels)
@@ -108,6 +123,13 @@ class AnnealingModel(Learner):
         settings = self._settings(chunk.X.shape[1])
         return (state or self._stream()).updated(chunk, model, settings, rng)
 
+    def _widened(self, model: PrototypeModel, state: Stream, n_new: int) -> tuple[Any, Any]:
+        shape = self._shape(len(self._encoder_.features))
+        return replace(model, levels=widened(model.levels, shape)), state.widened(shape, n_new)
+
+    def _typical_rows(self, count: int, rng: np.random.Generator) -> Array:
+        return self._training_.solver.typical_rows(count, rng)
+
     @property
     def _levels(self) -> list[Codebook]:
         return self._model.levels
@@ -128,9 +150,9 @@ class AnnealingModel(Learner):
 
     def _in_units_of_X(self, level: Codebook) -> Array:
         """Return a level's prototypes as rows of X. All attributes get them from here."""
-        values = np.full((len(level), self.n_features_in_), np.nan)
+        values = np.full((len(level), len(self._encoder_.features)), np.nan)
         values[:, level.space.columns] = level.space.restore(level.points)
-        return values
+        return self._encoder_.restore(values, self.n_features_in_)
 
     @property
     def history_(self) -> dict[str, Array]:
@@ -183,7 +205,7 @@ class AnnealingModel(Learner):
         -------
         ndarray of shape (n_rows,)
         """
-        winners = self._answer(Codebook.winners, self._read(X)).astype(np.intp)
+        winners = self._apply(partial(self._answer, Codebook.winners), X).astype(np.intp)
         return winners + self.n_prototypes_ - len(self._levels[-1])
 
     def predict(self, X: Data) -> Array:
@@ -197,7 +219,7 @@ class AnnealingModel(Learner):
         -------
         ndarray of shape (n_rows,) or (n_rows, n_outputs)
         """
-        return self._predict(self._read(X), self._levels)
+        return self._apply(partial(self._predict, levels=self._levels), X)
 
     def staged_predict(self, X: Data) -> Iterator[Array]:
         """Yield a prediction for each level of a tree, or each entry of a flat `history_`.

@@ -60,6 +60,9 @@ class ODAClassifier(PrototypeClassifier, _FlatPredictor):
     cv : int, splitter or list of splits, optional
         Which rows to hold out while fine-tuning and choosing the size. By default a random part
         is, so set this for time-ordered rows. Grouped rows need only `groups` in `fit`.
+    categorical_features : "from_dtype" or list, default="from_dtype"
+        Numeric columns that hold codes for categories: positions, names or a mask. Text and
+        categorical dtypes always count as categories. See :doc:`/tables`.
     warm_start : bool, default=False
         Have `fit` anneal on from the present prototypes.
     n_jobs : int, optional
@@ -82,6 +85,8 @@ class ODAClassifier(PrototypeClassifier, _FlatPredictor):
         `fit`, a last entry of temperature 0 stands for the finished model.
     stop_reason_ : str
         "max_prototypes", "validation", "no_error", "no_gain", "min_temperature" or "end_of_data".
+    encoded_features_, categories_, feature_importances_
+        See :doc:`/tables`.
 
     Examples
     --------
@@ -108,6 +113,7 @@ class ODAClassifier(PrototypeClassifier, _FlatPredictor):
         half_life: float | None = None,
         keep_stages: bool = False,
         cv: Any = None,
+        categorical_features: Any = "from_dtype",
         warm_start: bool = False,
         n_jobs: int | None = None,
         random_state: Seed = None,
@@ -123,6 +129,7 @@ class ODAClassifier(PrototypeClassifier, _FlatPredictor):
         self.half_life = half_life
         self.keep_stages = keep_stages
         self.cv = cv
+        self.categorical_features = categorical_features
         self.warm_start = warm_start
         self.n_jobs = n_jobs
         self.random_state = random_state
@@ -144,7 +151,7 @@ class ODARegressor(Regressor, _FlatPredictor):
         Threads for predicting.
     scale, divergence, cooling, min_temperature, half_life, random_state, verbose, keep_stages, cv
         As in :class:`ODAClassifier`.
-    warm_start
+    categorical_features, warm_start
         As in :class:`ODAClassifier`.
 
     Attributes
@@ -153,6 +160,8 @@ class ODARegressor(Regressor, _FlatPredictor):
         In the units of X.
     n_prototypes_, temperature_, history_, stop_reason_
         As in :class:`ODAClassifier`. The error is the mean square, on standardised outputs.
+    encoded_features_, categories_, feature_importances_
+        See :doc:`/tables`.
 
     Examples
     --------
@@ -177,6 +186,7 @@ class ODARegressor(Regressor, _FlatPredictor):
         half_life: float | None = None,
         keep_stages: bool = False,
         cv: Any = None,
+        categorical_features: Any = "from_dtype",
         warm_start: bool = False,
         n_jobs: int | None = None,
         random_state: Seed = None,
@@ -190,10 +200,14 @@ class ODARegressor(Regressor, _FlatPredictor):
         self.half_life = half_life
         self.keep_stages = keep_stages
         self.cv = cv
+        self.categorical_features = categorical_features
         self.warm_start = warm_start
         self.n_jobs = n_jobs
         self.random_state = random_state
         self.verbose = verbose
+
+    def _outputs(self, X: Array) -> Array:
+        return self._answer(readers.outputs, X)
 
     def _predict(self, X: Array, levels: list[Codebook]) -> Array:
         return self._like_target(self._answer(readers.outputs, X, levels))
@@ -212,7 +226,7 @@ class ODAClusterer(PrototypeClusterer):
         of rows, by the Calinski-Harabasz index; or 1, if the rows look like one Gaussian.
     divergence, cooling, min_temperature, half_life, keep_stages, warm_start, n_jobs
         As in :class:`ODAClassifier`.
-    random_state, verbose
+    categorical_features, random_state, verbose
         As in :class:`ODAClassifier`.
 
     Attributes
@@ -230,6 +244,8 @@ class ODAClusterer(PrototypeClusterer):
         As in :class:`ODAClassifier`, with the mean "distortion" in place of "error".
     stop_reason_ : str
         "n_clusters", "best_index", "distinct_rows" or "end_of_data".
+    encoded_features_, categories_
+        See :doc:`/tables`.
 
     Examples
     --------
@@ -252,6 +268,7 @@ class ODAClusterer(PrototypeClusterer):
         min_temperature: float = 0.0,
         half_life: float | None = None,
         keep_stages: bool = False,
+        categorical_features: Any = "from_dtype",
         warm_start: bool = False,
         n_jobs: int | None = None,
         random_state: Seed = None,
@@ -263,6 +280,7 @@ class ODAClusterer(PrototypeClusterer):
         self.min_temperature = min_temperature
         self.half_life = half_life
         self.keep_stages = keep_stages
+        self.categorical_features = categorical_features
         self.warm_start = warm_start
         self.n_jobs = n_jobs
         self.random_state = random_state

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from skgreedy._core.columns.encoder import Encoder
 from skgreedy._core.typing import Array
 
 
@@ -47,3 +48,21 @@ def level_columns(resolutions: Sequence[Any], n_columns: int, names: Array | Non
                 "columns. Each entry must pick at least one column, and none past the last."
             )
     return columns
+
+
+def level_features(columns: list[Array], encoder: Encoder) -> list[Array]:
+    """Return the encoder's features of each level's columns."""
+    if encoder.projection is not None:
+        raise ValueError(
+            "resolutions cannot pick columns of a wide sparse matrix, which is reduced as a whole. "
+            "Set resolutions=None, or pass a dense X."
+        )
+    if encoder.is_identity and len(encoder.features) > max(map(max, columns)):
+        return columns
+    features = [np.flatnonzero(np.isin(encoder.features["column"], own)) for own in columns]
+    if not all(map(len, features)):
+        raise ValueError(
+            "An entry of resolutions picks only columns that tell no rows apart so far, such as "
+            "IDs or constant text. Let it pick another column too."
+        )
+    return features

@@ -12,7 +12,7 @@ from skgreedy.annealing._base import AnnealingModel
 from skgreedy.annealing._kinds import PrototypeClassifier, PrototypeClusterer
 from skgreedy.annealing._model.codebook import Codebook
 from skgreedy.annealing._model.divergences import Divergence
-from skgreedy.annealing._resolutions import level_columns
+from skgreedy.annealing._resolutions import level_columns, level_features
 from skgreedy.annealing._solvers.shape import MAX_DEPTH, TreeShape
 from skgreedy.annealing._solvers.tree import fit_classifier_tree, fit_cluster_tree
 
@@ -50,7 +50,8 @@ class _Tree(AnnealingModel):
             raise ValueError(f"The depths of the tree disagree: {found}. Make them equal.")
         if self.resolutions is not None:
             names = getattr(self, "feature_names_in_", None)
-            columns = level_columns(self.resolutions, self.n_features_in_, names)
+            picked = level_columns(self.resolutions, self.n_features_in_, names)
+            columns = level_features(picked, self._encoder_)
         depth, counts_leaves = next(iter(depths.values()), None), self._size_name == "n_clusters"
         beam_width = None if isinstance(self.beam_width, str) else int(self.beam_width)
         return TreeShape(budget, width, depth, max_depth, columns, beam_width, counts_leaves)
@@ -138,6 +139,8 @@ class TreeODAClassifier(PrototypeClassifier, _Tree):
     cv : int, splitter or list of splits, optional
         Which rows to hold out while fine-tuning; the one that trains on most is used. By
         default a random part is, so set this for time-ordered rows. Groups need only `groups`.
+    categorical_features : "from_dtype" or list, default="from_dtype"
+        As in :class:`ODAClassifier`.
     warm_start : bool, default=False
         Have `fit` spend a larger budget on the worst cells of the present tree. With no
         more to spend, or on rows that have moved, it starts afresh.
@@ -164,6 +167,8 @@ class TreeODAClassifier(PrototypeClassifier, _Tree):
         As in :class:`ODAClassifier`. Below the root, `history_` has one entry a level.
     stop_reason_ : str
         "max_prototypes", "max_depth", "no_error", "no_gain" or "end_of_data".
+    encoded_features_, categories_, feature_importances_
+        See :doc:`/tables`.
 
     Examples
     --------
@@ -197,6 +202,7 @@ class TreeODAClassifier(PrototypeClassifier, _Tree):
         min_temperature: float = 0.0,
         half_life: float | None = None,
         cv: Any = None,
+        categorical_features: Any = "from_dtype",
         warm_start: bool = False,
         n_jobs: int | None = None,
         random_state: Seed = None,
@@ -214,6 +220,7 @@ class TreeODAClassifier(PrototypeClassifier, _Tree):
         self.min_temperature = min_temperature
         self.half_life = half_life
         self.cv = cv
+        self.categorical_features = categorical_features
         self.warm_start = warm_start
         self.n_jobs = n_jobs
         self.random_state = random_state
@@ -231,7 +238,7 @@ class TreeODAClusterer(PrototypeClusterer, _Tree):
     n_clusters : int, list of int or "auto", default="auto"
         The number of leaves, or the size of each level. With "auto", each cell chooses its own
         number of children as :class:`ODAClusterer` does, until none splits.
-    max_depth, resolutions, beam_width, warm_start, n_jobs
+    max_depth, resolutions, beam_width, categorical_features, warm_start, n_jobs
         As in :class:`TreeODAClassifier`.
     divergence, cooling, min_temperature, half_life, random_state, verbose
         As in :class:`ODAClassifier`.
@@ -244,6 +251,8 @@ class TreeODAClusterer(PrototypeClusterer, _Tree):
         As in :class:`TreeODAClassifier`, with the distortion in place of the error.
     cluster_centers_, n_clusters_, labels_, inertia_, temperature_, history_, stop_reason_
         As in :class:`ODAClusterer`, for the leaves and on the columns of the last level.
+    encoded_features_, categories_
+        See :doc:`/tables`.
 
     Examples
     --------
@@ -269,6 +278,7 @@ class TreeODAClusterer(PrototypeClusterer, _Tree):
         cooling: float = 0.8,
         min_temperature: float = 0.0,
         half_life: float | None = None,
+        categorical_features: Any = "from_dtype",
         warm_start: bool = False,
         n_jobs: int | None = None,
         random_state: Seed = None,
@@ -282,6 +292,7 @@ class TreeODAClusterer(PrototypeClusterer, _Tree):
         self.cooling = cooling
         self.min_temperature = min_temperature
         self.half_life = half_life
+        self.categorical_features = categorical_features
         self.warm_start = warm_start
         self.n_jobs = n_jobs
         self.random_state = random_state

@@ -5,22 +5,23 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from copy import deepcopy
 from dataclasses import replace
+from functools import partial
 from typing import Any, ClassVar
 
 import numpy as np
 
 from skgreedy._core import parameters as allowed
+from skgreedy._core.columns.names import column_names, feature_names
+from skgreedy._core.columns.needs import Needs
 from skgreedy._core.holdout import Holdout
-from skgreedy._core.outliers import unbounded
 from skgreedy._core.parallel import row_blocks
 from skgreedy._core.progress import progress
 from skgreedy._core.samples import Samples
 from skgreedy._core.targets import Regressor
-from skgreedy._core.typing import Array, Data
-from skgreedy.greedy import _clipping as clipping
-from skgreedy.greedy._clipping import clipped
+from skgreedy._core.typing import Array, Data, Table
 from skgreedy.greedy._expansion import GreedyModel
-from skgreedy.greedy._scaling import check_magnitude
+from skgreedy.greedy._formulas import feature_sources
+from skgreedy.greedy._scaling import check_magnitude, may_overflow
 from skgreedy.greedy.dictionaries import DICTIONARIES, resolve
 from skgreedy.greedy.dictionaries._base import Dictionary
 from skgreedy.greedy.rules._base import Checkpoint, Rule, Settings
@@ -29,6 +30,9 @@ from skgreedy.greedy.solvers._online import GreedyState
 
 # Rows to predict for each step of the progress bar.
 PREDICTION_ROWS = 1 << 16
+# Outliers are clipped from so many ranges outside their column's range. Refinement suffers from
+# near ones already, and the paper's rules should take X as it is wherever they can.
+NEAR, DISTANT = 1.0, 20.0
 
 
 @contextmanager
@@ -46,11 +50,6 @@ def _checkpoint(model: GreedyModel, state: GreedyState) -> Checkpoint:
     return Checkpoint(model.expansion, state.alpha, state.relevance, model.stage_errors[-1:])
 
 
-def _check_magnitudes(X: Array, y: Array, weights: Array) -> None:
-    for values, name in (X, "X"), (y, "y"), (weights[:, None], "sample_weight"):
-        check_magnitude(values, name)
-
-
 class GreedyRegressor(Regressor):
     """The three regressors differ only in `_settings`."""
 
@@ -63,11 +62,10 @@ class GreedyRegressor(Regressor):
         "alpha": allowed.AUTO | allowed.real(0),
         "shrinkage": allowed.real(0, 1, "(]"),
     }
-    _fixed_parameters = ("dictionary",)
+    _fixed_parameters = (*Regressor._fixed_parameters, "dictionary")
     _chunk_size = _online.CHUNK_ROWS
     _n_released_by_fit = _online.FIRST_CHUNK_AFTER_FIT
-    # The paper's rules take X as it is.
-    _clips: Any = False
+    _outlier_reach: Any = DISTANT
     n_atoms: int | str
     dictionary: str | Dictionary
     fit_intercept: bool
@@ -96,19 +94,29 @@ class GreedyRegressor(Regressor):
                 "has. Raise it, or clone the model to start again."
             )
 
+    def _needs(self) -> Needs:
+        dictionary = resolve(self.dictionary)
+        can_widen = type(dictionary).widen is not Dictionary.widen
+        return Needs(self._outlier_reach, scores=not dictionary._picks_columns, can_widen=can_widen)
+
+    def _check_magnitudes(self, X: Array, y: Array, weights: Array) -> None:
+        names = partial(feature_names, self, self._encoder_, self._schema_)
+        check_magnitude(X, lambda k: f"column {names()[k]!r} of X")
+        check_magnitude(y, lambda k: f"column {k} of y" if y.shape[1] > 1 else "y")
+        if may_overflow(weights):
+            check_magnitude(weights[:, None], lambda _: "sample_weight")
+
     def _solve(
         self, samples: Samples, holdout: Holdout, seed: int, start: GreedyModel | None
     ) -> tuple[GreedyModel, GreedyState]:
-        limits = clipping.clip_limits(samples) if self._clips else unbounded(samples.X.shape[1])
-        may_judge = clipping.unclipped_rows(samples.X, limits)
-        samples = samples._replace(X=clipped(samples.X, limits))
-        _check_magnitudes(*samples)
+        self._check_magnitudes(*samples)
+        may_judge = ~self._encoder_.is_clipped(samples.X)
         earlier = _checkpoint(start, self._training_.solver) if start else None
         with _atom_counter(self.verbose, self._size) as show_size:
             request = _batch.Request(self._size, holdout, may_judge, self.n_jobs, show_size)
             solution = _batch.fit(self._settings(), samples, seed, earlier, request)
             show_size(len(solution.expansion.atoms))
-        return self._fitted(solution, limits), GreedyState.after_fit(solution, samples, seed)
+        return self._fitted(solution), GreedyState.after_fit(solution, samples, seed)
 
     def _update(
         self,
@@ -117,35 +125,38 @@ class GreedyRegressor(Regressor):
         state: GreedyState | None,
         rng: np.random.Generator,
     ) -> tuple[GreedyModel, GreedyState]:
-        _check_magnitudes(*chunk)
+        if any(map(may_overflow, chunk)):
+            self._check_magnitudes(*chunk)
         chunk, settings = chunk._replace(X=chunk.X.astype(np.float64)), self._settings()
         state = state.with_reservoir(chunk, rng) if state else GreedyState.empty(chunk)
-        limits = unbounded(chunk.X.shape[1])
-        if model is not None and self._clips:
-            limits = clipping.without_crowded(model.clip_limits, chunk.X)
-        new = chunk._replace(X=clipped(chunk.X, limits))
-        backlog = state.backlog_with(new, model) if model else None
+        backlog = state.backlog_with(chunk, model) if model else None
         if model and backlog and backlog.n_rows:
             return model, state.extended(chunk, backlog, rng)
         rows = state.rows_with(chunk)
-        # Stand-ins for the rows of `fit` cannot say which values were outliers.
-        if self._clips and state.is_real.all():
-            limits = clipping.clip_limits(rows, bulk=state.uniform_rows(len(chunk.X)))
-        rows = rows._replace(X=clipped(rows.X, limits))
+        self._check_magnitudes(*rows)
         earlier = _checkpoint(model, state) if model else None
         solution = _online.update(settings, rows, state, earlier, self._size, rng)
         state = replace(state, alpha=solution.alpha, relevance=solution.relevance)
-        return self._fitted(solution, limits), state.extended(chunk, backlog, rng)
+        return self._fitted(solution), state.extended(chunk, backlog, rng)
 
-    def _describe_rows(self, X: Array, weights: Array) -> None:
+    def _widened(self, model: GreedyModel, state: GreedyState, n_new: int) -> tuple[Any, Any]:
+        if len(atoms := model.expansion.atoms):
+            atoms = resolve(model.dictionary).widen(atoms, n_new)
+        return replace(model, expansion=replace(model.expansion, atoms=atoms)), state.widened(n_new)
+
+    def _typical_rows(self, count: int, rng: np.random.Generator) -> Array:
+        return self._training_.solver.typical_rows(count, rng)
+
+    def _finish_call(self, table: Table, weights: Array) -> None:
         # A waiting row that failed only once its chunk was complete would block the stream.
-        for waiting in self._training_.chunker.waiting[-1:]:
-            _check_magnitudes(*waiting)
+        for X, y, weights in self._training_.chunker.waiting[-1:]:
+            if not isinstance(X, np.ndarray) or any(map(may_overflow, (X, y, weights))):
+                self._check_magnitudes(self._encoder_.transform(X), y, weights)
 
-    def _fitted(self, solution: Checkpoint, limits: Array) -> GreedyModel:
+    def _fitted(self, solution: Checkpoint) -> GreedyModel:
         # A name is stored as a name, which keeps private classes out of pickles.
         expansion, _, _, errors, stop_reason = solution
-        return GreedyModel(deepcopy(self.dictionary), expansion, errors, stop_reason, limits)
+        return GreedyModel(deepcopy(self.dictionary), expansion, errors, stop_reason)
 
     @property
     def atoms_(self) -> Array:
@@ -167,8 +178,8 @@ class GreedyRegressor(Regressor):
     def coef_(self) -> Array:
         if self._model.dictionary != "features":
             raise AttributeError("coef_ exists only with dictionary='features'.")
-        origin = np.zeros_like(self._model.clip_limits[:1])
-        return self._like_target(self._model.gradient(origin)[0], axis=0)
+        gradient = self._model.gradient(np.zeros((1, len(self._encoder_.features))))[0]
+        return self._like_target(self._encoder_.slopes(gradient, self.n_features_in_), axis=0)
 
     @property
     def variation_norm_(self) -> Array:
@@ -181,7 +192,8 @@ class GreedyRegressor(Regressor):
 
     @property
     def clip_limits_(self) -> Array:
-        return self._model.clip_limits
+        self._model  # noqa: B018
+        return self._encoder_.limits(self.n_features_in_)
 
     @property
     def stop_reason_(self) -> str:
@@ -198,12 +210,15 @@ class GreedyRegressor(Regressor):
         -------
         y : ndarray of shape (n_samples,) or (n_samples, n_outputs)
         """
-        X, model = self._read(X), self._model
+        return self._like_target(self._apply(self._outputs, X))
+
+    def _outputs(self, X: Array) -> Array:
+        model = self._model
         predicted = np.empty((len(X), len(model.expansion.y_mean)))
         blocks = row_blocks(len(X), 1, block_bytes=PREDICTION_ROWS)
         for rows in progress(blocks, self.verbose and len(blocks) > 1, "Predicting"):
-            predicted[rows] = model.predict(clipped(X[rows], model.clip_limits))
-        return self._like_target(predicted)
+            predicted[rows] = model.predict(X[rows])
+        return predicted
 
     def staged_predict(self, X: Data) -> Iterator[Array]:
         """Yield the predictions made with the first 1, 2, ... `n_atoms_` of the final atoms.
@@ -218,7 +233,7 @@ class GreedyRegressor(Regressor):
         ------
         y : ndarray of shape (n_samples,) or (n_samples, n_outputs)
         """
-        X, model = clipped(self._read(X), self.clip_limits_), self._model
+        X, model = self._read(X), self._model
         return map(self._like_target, model.expansion.stages(resolve(model.dictionary), X))
 
     def predict_gradient(self, X: Data) -> Array:
@@ -232,24 +247,21 @@ class GreedyRegressor(Regressor):
         -------
         gradient : ndarray of shape (n_samples, n_features) or (n_samples, n_outputs, n_features)
         """
-        X = self._read(X)
-        gradient = self._model.gradient(inside := clipped(X, self.clip_limits_))
-        gradient *= (inside == X)[:, None]
-        return self._like_target(gradient, axis=1)
+        table, encoder = self._read_table(X), self._encoder_
+        gradient = self._model.gradient(encoder.transform(table)) * encoder.follows(table)[:, None]
+        return self._like_target(encoder.slopes(gradient, self.n_features_in_), axis=1)
 
     def to_expression(self) -> str | list[str]:
         """Return the model as a formula that `sympy.sympify` reads.
 
-        Columns are called x0, x1, ..., or ``Symbol('name')`` if X had column names.
+        Columns are called x0, x1, ..., or ``Symbol('name')`` if X had column names. A
+        symbol such as ``Symbol('city=Oslo')`` or ``Symbol('age is missing')`` stands for 0 or 1.
 
         Returns
         -------
         formula : str, or a list with one for each output
         """
-        limits = self.clip_limits_
-        if hasattr(self, "feature_names_in_"):
-            names = [f"Symbol({str(name)!a})" for name in self.feature_names_in_]
-        else:
-            names = [f"x{column}" for column in range(limits.shape[1])]
-        formulas = self._model.formulas(clipping.clipped_names(names, limits))
+        model, named = self._model, hasattr(self, "feature_names_in_")
+        sources = feature_sources(self._encoder_, self._schema_, column_names(self), named)
+        formulas = model.formulas(sources)
         return formulas if self._output_shape_ else formulas[0]

@@ -100,14 +100,13 @@ class Expansion:
 @record
 @dataclass(frozen=True)
 class GreedyModel:
-    """All that prediction needs. Its methods take rows that have been clipped."""
+    """All that prediction needs."""
 
     dictionary: str | Dictionary
     expansion: Expansion
     # The training RMS error of each stage on each output.
     stage_errors: Array
     stop_reason: str
-    clip_limits: Array
 
     def predict(self, X: Array) -> Array:
         return self.expansion.predict(resolve(self.dictionary), X)

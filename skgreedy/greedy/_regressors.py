@@ -3,7 +3,7 @@
 from typing import Any
 
 from skgreedy._core.typing import Seed
-from skgreedy.greedy._base import GreedyRegressor
+from skgreedy.greedy._base import DISTANT, NEAR, GreedyRegressor
 from skgreedy.greedy.dictionaries import resolve
 from skgreedy.greedy.dictionaries._base import Dictionary
 from skgreedy.greedy.rules._base import Settings
@@ -40,6 +40,9 @@ class OrthogonalGreedyRegressor(GreedyRegressor):
     cv : int, splitter or list of (train, test) indices, default=None
         The held-out rows for "auto". An int takes that many shuffled folds, and None fewer the
         more rows there are. Both keep each of `groups` whole. `partial_fit` does not use it.
+    categorical_features : "from_dtype" or list, default="from_dtype"
+        Numeric columns that hold codes for categories: positions, names or a mask. Text and
+        categorical dtypes always count as categories. See :doc:`/tables`.
     warm_start : bool, default=False
         Whether `fit` adds to the atoms that the model has. On other rows it does so only if
         that is as good as starting afresh.
@@ -53,7 +56,7 @@ class OrthogonalGreedyRegressor(GreedyRegressor):
     ----------
     n_atoms_ : int
     atoms_ : ndarray of shape (n_atoms_, n_parameters)
-        For ridges and half-spaces, rows (w, b) in the units of X. For stumps,
+        For ridges and half-spaces, rows (w, b) over `encoded_features_`. For stumps,
         (column, threshold, side); for features, (column, 1 / spread).
     atom_coef_ : ndarray of shape (n_atoms_,) or (n_atoms_, n_outputs)
     intercept_ : float or ndarray of shape (n_outputs,)
@@ -64,14 +67,16 @@ class OrthogonalGreedyRegressor(GreedyRegressor):
     residual_norms_ : ndarray of shape (n_atoms_,)
         The training RMS error of each stage of `staged_predict`.
     clip_limits_ : ndarray of shape (2, n_features)
-        X is clipped to these before it meets the atoms. They are infinite, except where default
-        refinement met an outlier.
+        X is clipped to these before it meets the atoms. They are infinite, except where training
+        met an outlier.
     alpha_ : float
         The penalty that was used.
     stop_reason_ : str
         "n_atoms", "tol", "validation" (more atoms did not help on held-out rows), "max_atoms"
         (the limit of "auto"), "rank" (no atom adds anything), "exact_fit", "penalty" (it
         removed atoms), or "rows" (a stream's rows so far support no more).
+    encoded_features_, categories_, feature_importances_
+        See :doc:`/tables`.
     n_features_in_ : int
     feature_names_in_ : ndarray of shape (n_features_in_,)
         Only if X had column names.
@@ -96,6 +101,7 @@ class OrthogonalGreedyRegressor(GreedyRegressor):
         fit_intercept: bool = True,
         tol: float | None = None,
         cv: Any = None,
+        categorical_features: Any = "from_dtype",
         warm_start: bool = False,
         n_jobs: int | None = None,
         random_state: Seed = None,
@@ -108,6 +114,7 @@ class OrthogonalGreedyRegressor(GreedyRegressor):
         self.fit_intercept = fit_intercept
         self.tol = tol
         self.cv = cv
+        self.categorical_features = categorical_features
         self.warm_start = warm_start
         self.n_jobs = n_jobs
         self.random_state = random_state
@@ -118,8 +125,8 @@ class OrthogonalGreedyRegressor(GreedyRegressor):
         return self.refine and resolve(self.dictionary)._movable
 
     @property
-    def _clips(self) -> bool:
-        return self._refines and self.alpha == "auto"
+    def _outlier_reach(self) -> float:
+        return NEAR if self._refines and self.alpha == "auto" else DISTANT
 
     def _settings(self) -> Settings:
         rule = RefinedRule if self._refines else PenalisedRule if self.alpha else OrthogonalRule
@@ -145,7 +152,7 @@ class RelaxedGreedyRegressor(GreedyRegressor):
         The number of steps. "auto" chooses it on held-out rows, up to 1,024.
     dictionary : str or Dictionary, default="relu"
         "relu", "heaviside", "sigmoid", "stump", "features", or a `Dictionary`.
-    fit_intercept, tol, cv, warm_start, n_jobs, random_state, verbose
+    fit_intercept, tol, cv, categorical_features, warm_start, n_jobs, random_state, verbose
         As in `OrthogonalGreedyRegressor`, whose fitted attributes this class has too, except
         for `alpha_`.
 
@@ -167,6 +174,7 @@ class RelaxedGreedyRegressor(GreedyRegressor):
         fit_intercept: bool = True,
         tol: float | None = None,
         cv: Any = None,
+        categorical_features: Any = "from_dtype",
         warm_start: bool = False,
         n_jobs: int | None = None,
         random_state: Seed = None,
@@ -177,6 +185,7 @@ class RelaxedGreedyRegressor(GreedyRegressor):
         self.fit_intercept = fit_intercept
         self.tol = tol
         self.cv = cv
+        self.categorical_features = categorical_features
         self.warm_start = warm_start
         self.n_jobs = n_jobs
         self.random_state = random_state
@@ -200,7 +209,7 @@ class PureGreedyRegressor(GreedyRegressor):
         "relu", "heaviside", "sigmoid", "stump", "features", or a `Dictionary`.
     shrinkage : float, default=1.0
         The share of each projection to add, above 0 and at most 1.
-    fit_intercept, tol, cv, warm_start, n_jobs, random_state, verbose
+    fit_intercept, tol, cv, categorical_features, warm_start, n_jobs, random_state, verbose
         As in `OrthogonalGreedyRegressor`, whose fitted attributes this class has too, except
         for `alpha_`.
 
@@ -223,6 +232,7 @@ class PureGreedyRegressor(GreedyRegressor):
         fit_intercept: bool = True,
         tol: float | None = None,
         cv: Any = None,
+        categorical_features: Any = "from_dtype",
         warm_start: bool = False,
         n_jobs: int | None = None,
         random_state: Seed = None,
@@ -234,6 +244,7 @@ class PureGreedyRegressor(GreedyRegressor):
         self.fit_intercept = fit_intercept
         self.tol = tol
         self.cv = cv
+        self.categorical_features = categorical_features
         self.warm_start = warm_start
         self.n_jobs = n_jobs
         self.random_state = random_state

@@ -10,10 +10,11 @@ from matplotlib.ticker import LogLocator, MaxNLocator, NullLocator
 from sklearn.base import is_classifier, is_regressor
 from sklearn.metrics import pairwise_distances_argmin
 
+from skgreedy._core.columns.names import column_names
 from skgreedy._core.parameters import one_of
 from skgreedy._core.typing import Array
 from skgreedy.plot._drawing import PLAIN_TEXT, Display, class_legend, palette
-from skgreedy.plot._inputs import FLAT, TREES, check_index, check_model, class_codes, column_names
+from skgreedy.plot._inputs import FLAT, TREES, check_index, check_model, class_codes
 
 _CLOCKS = one_of("auto", "temperature", "rows_seen")
 _GREY = "0.45"
@@ -246,8 +247,19 @@ class BifurcationDisplay(Display):
             np.zeros(len(labels), int) if classes is None else class_codes(classes, labels)
             for _, labels in stages
         ]
+        numeric = ~np.isnan(points[-1][0])
+        points = [np.nan_to_num(prototypes) for prototypes in points]
         spread = np.concatenate(points).std(axis=0)
-        column = int(spread.argmax()) if feature is None else _column(feature, names)
+        column = (
+            int(np.where(numeric, spread, -1).argmax())
+            if feature is None
+            else _column(feature, names)
+        )
+        if not numeric[column]:
+            raise ValueError(
+                f"Prototypes have no number in column {names[column]!r}. Set feature to a numeric "
+                "column."
+            )
         # Units must not decide the links of a model that ignores them.
         units = np.where(spread > 0, spread, 1) if getattr(estimator, "scale", None) else 1
         centred = [(prototypes - points[0][0]) / units for prototypes in points]

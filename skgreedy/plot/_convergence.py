@@ -35,7 +35,7 @@ def _predicted_order(model: Any) -> float | None:
         power = {"heaviside": 0, "relu": 1}.get(atoms) if isinstance(atoms, str) else None
     if power is None or isinstance(model, RelaxedGreedyRegressor):
         return 0.5
-    return 0.5 + (2 * power + 1) / (2 * model.n_features_in_)
+    return 0.5 + (2 * power + 1) / (2 * len(model.encoded_features_))
 
 
 def _staged_errors(model: Any, X: Data, y: Data) -> Array:

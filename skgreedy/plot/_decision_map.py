@@ -1,6 +1,7 @@
 """Prototypes over a model's predictions in the plane."""
 
 import warnings
+from collections.abc import Sequence
 from itertools import islice
 from typing import Any, Self
 
@@ -8,12 +9,14 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.colors import ListedColormap, Normalize
 from sklearn.base import is_regressor
-from sklearn.utils import check_array, check_consistent_length
+from sklearn.utils import check_consistent_length
 
+from skgreedy._core.columns.names import column_names
 from skgreedy._core.parameters import integer
 from skgreedy._core.typing import Array, Data
+from skgreedy.plot._axes import ColumnAxis
 from skgreedy.plot._drawing import PLAIN_TEXT, Display, class_legend, palette
-from skgreedy.plot._inputs import FLAT, TREES, check_index, check_model, class_codes, column_names
+from skgreedy.plot._inputs import FLAT, TREES, check_index, check_model, class_codes
 
 
 def _predict(model: Any, X: Data, stage: int | None) -> Array:
@@ -45,7 +48,8 @@ def _limits(model: Any, rows: Array, prototypes: Array) -> Array:
 class DecisionMapDisplay(Display):
     """The prototypes of a model of two columns, over its predictions and the rows.
 
-    A prototype of a level that sees only one of the columns is drawn as a line.
+    A prototype that has a number in only one of the columns is drawn as a line. The other column is
+    then one of categories, or one that its level does not see.
 
     Parameters
     ----------
@@ -61,6 +65,8 @@ class DecisionMapDisplay(Display):
         In the terms of `response`.
     feature_names : list of str
     classes : ndarray of shape (n_classes,), optional
+    ticks : two dicts, optional
+        Labels by position, for an axis of categories or dates.
 
     Attributes
     ----------
@@ -92,6 +98,7 @@ class DecisionMapDisplay(Display):
         row_values: Array,
         feature_names: list[str],
         classes: Array | None = None,
+        ticks: Sequence[dict[float, str]] = ({}, {}),
     ) -> None:
         self.limits = limits
         self.response = response
@@ -101,6 +108,7 @@ class DecisionMapDisplay(Display):
         self.row_values = row_values
         self.feature_names = feature_names
         self.classes = classes
+        self.ticks = ticks
 
     @classmethod
     def from_estimator(
@@ -140,7 +148,8 @@ class DecisionMapDisplay(Display):
                 f"{estimator.n_features_in_}. Fit one on two, or use PrototypeImageDisplay."
             )
         prototypes, labels, stage = _prototypes(estimator, stage)
-        values, rows = _predict(estimator, X, stage), check_array(X, dtype=np.float64)
+        values, axes = _predict(estimator, X, stage), ColumnAxis.of_columns(estimator, X)
+        rows = np.column_stack([axis.positions for axis in axes])
         classes, regressor = getattr(estimator, "classes_", None), is_regressor(estimator)
         if values.size != len(rows):
             raise ValueError(f"A decision map shows one output, and this has {values.shape[1]}.")
@@ -149,10 +158,11 @@ class DecisionMapDisplay(Display):
             check_consistent_length(rows, values)
         limits = _limits(estimator, rows, prototypes)
         grid = np.meshgrid(*(np.linspace(low, high, grid_resolution) for low, high in limits))
+        columns = [axis.values_at(part.ravel()) for axis, part in zip(axes, grid, strict=True)]
         with warnings.catch_warnings():
             # The names were checked on X, and the grid has the same columns.
             warnings.filterwarnings("ignore", "X does not have valid feature names")
-            response = _predict(estimator, np.reshape(grid, (2, -1)).T, stage)
+            response = _predict(estimator, np.column_stack(columns), stage)
         if classes is not None:
             response, values, labels = (class_codes(classes, a) for a in (response, values, labels))
         return cls(
@@ -164,6 +174,7 @@ class DecisionMapDisplay(Display):
             row_values=values.ravel(),
             feature_names=column_names(estimator),
             classes=classes,
+            ticks=[axis.ticks(*ends) for axis, ends in zip(axes, limits, strict=True)],
         ).plot(ax)
 
     def plot(self, ax: Axes | None = None) -> Self:
@@ -197,10 +208,14 @@ class DecisionMapDisplay(Display):
         x, y = self.prototypes[whole].T
         size = np.clip(2500 / len(fills), 12, 60)
         self.prototypes_ = ax.scatter(x, y, c=fills[whole], s=size, edgecolors="black", zorder=3)
+        half = unseen.sum(axis=1) == 1
         self.lines_ = [
             ax.axvline(x, color=fill) if np.isnan(y) else ax.axhline(y, color=fill)
-            for (x, y), fill in zip(self.prototypes[~whole], fills[~whole], strict=True)
+            for (x, y), fill in zip(self.prototypes[half], fills[half], strict=True)
         ]
+        for axis, ticks in zip((ax.xaxis, ax.yaxis), self.ticks, strict=True):
+            if ticks:
+                axis.set_ticks(list(ticks), list(ticks.values()), **PLAIN_TEXT)
         ax.set_xlabel(self.feature_names[0], **PLAIN_TEXT)
         ax.set_ylabel(self.feature_names[1], **PLAIN_TEXT)
         class_legend(ax, self.classes)

@@ -4,9 +4,9 @@ from typing import Any
 
 import numpy as np
 from sklearn.pipeline import Pipeline
-from sklearn.utils import _safe_indexing
 from sklearn.utils.validation import check_is_fitted
 
+from skgreedy._core.batches import take_rows
 from skgreedy._core.parameters import integer
 from skgreedy._core.typing import Array, Data
 from skgreedy.annealing import (
@@ -44,12 +44,8 @@ def check_index(name: str, index: int, length: int) -> int:
 
 def one_row(X: Data, row: int) -> Data:
     """Return a batch of one row, in the container of X so that column names are checked."""
-    return _safe_indexing(X, [check_index("row", row, len(X))])
-
-
-def column_names(model: Any) -> list[str]:
-    numbered = (f"x{column}" for column in range(model.n_features_in_))
-    return list(getattr(model, "feature_names_in_", numbered))
+    n_rows = X.shape[0] if hasattr(X, "shape") else len(X)
+    return take_rows(X, np.array([check_index("row", row, n_rows)]))
 
 
 def class_codes(classes: Array, labels: Data) -> Array:

@@ -190,3 +190,42 @@ def test_values_that_overflow_give_an_answer_or_a_value_error(make, method, shar
                 model.partial_fit(queries[:600], labels[:600]).predict(train)
             except ValueError:
                 pass
+
+
+@pytest.mark.parametrize("first", ["fit", "partial_fit"])
+@pytest.mark.parametrize(("before", "after"), [(200, 8), ([10, 60], [30, 60])])
+def test_a_budget_that_frozen_levels_cannot_follow_is_refused(first, before, after):
+    tree = TreeODAClassifier(before, max_depth=2, random_state=0)
+    getattr(tree, first)(X[:4096], y[:4096]).set_params(max_prototypes=after)
+    with pytest.raises(ValueError, match="afresh"):
+        tree.partial_fit(X[4096:], y[4096:])
+
+
+def test_a_lower_total_shrinks_a_fitted_trees_last_level():
+    tree = TreeODAClassifier(200, max_depth=2, random_state=0).fit(X[:4096], y[:4096])
+    assert tree.n_prototypes_ > 100
+    assert tree.set_params(max_prototypes=80).partial_fit(X[4096:], y[4096:]).n_prototypes_ <= 80
+
+
+def test_a_warm_tree_follows_a_larger_upper_budget():
+    tree = TreeODAClusterer([3, 12], warm_start=True, random_state=0).fit(X[:1000])
+    tree.set_params(n_clusters=[6, 24]).fit(X[:1000])
+    assert np.bincount(tree.prototype_levels_).tolist() == [6, 24]
+
+
+def test_a_warm_tree_is_as_good_as_a_cold_one_when_other_columns_matter():
+    rows = np.random.default_rng(0).normal(size=(5000, 4))
+    first, second = (np.sin(3 * rows[:, j]) > rows[:, j + 1] for j in (0, 2))
+    warm = TreeODAClassifier(60, warm_start=True, random_state=0).fit(rows[:1500], first[:1500])
+    cold = clone(warm.set_params(max_prototypes=90))
+    warm_score, cold_score = (
+        tree.fit(rows[1500:3000], second[1500:3000]).score(rows[3000:], second[3000:])
+        for tree in (warm, cold)
+    )
+    assert warm_score > cold_score - 0.01
+
+
+def test_stages_can_be_switched_on_in_mid_stream():
+    model = ODAClassifier(random_state=0).partial_fit(X[:2100], y[:2100])
+    model.set_params(keep_stages=True).partial_fit(X[2100:2400], y[2100:2400])
+    assert len(list(model.staged_predict(X[:5]))) == 1

@@ -61,7 +61,7 @@ def test_numbers_that_cannot_be_squared_are_refused(model, method):
 
 def test_a_row_that_cannot_be_squared_does_not_block_a_stream():
     model = clone(MODELS[1]).partial_fit(X[:64], Y[:64])
-    with pytest.raises(ValueError, match="Column 1 of X"):
+    with pytest.raises(ValueError, match="column 'x1' of X"):
         model.partial_fit([[0, 1e300]], [0])
     assert model.partial_fit(X, Y).score(X, Y) > 0.8
 

@@ -144,7 +144,7 @@ def test_memory_is_bounded(monkeypatch):
 @pytest.mark.parametrize(
     "rows, y, message",
     [
-        (np.full((2, 6), np.nan), Y[:2], "NaN"),
+        (np.full((2, 6), np.inf), Y[:2], "infinity"),
         (X[:2, :5], Y[:2], "5 features"),
         (X[:2], np.array([1, np.inf]), "infinity"),
         (X[:2], X[:2, :2], "2 outputs"),

@@ -2,9 +2,10 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
+from scipy.linalg import block_diag
 
 from skgreedy._core.parallel import row_blocks
 from skgreedy._core.saving import record
@@ -131,6 +132,18 @@ class Codebook:
     @property
     def width(self) -> int:
         return self.points.shape[1]
+
+    def widened(self, columns: Array) -> "Codebook":
+        """Take on the last of these columns, in which the prototypes and models are 0."""
+        width, new = self.width, (0, len(columns) - self.width)
+        fields: dict[str, Any] = {"points": np.pad(self.points, [(0, 0), new])}
+        if self.log_weights is not None:
+            fields["log_weights"] = np.pad(self.log_weights, new)
+        if self.mixing is not None:
+            fields["mixing"] = block_diag(self.mixing, np.eye(new[1], dtype=self.mixing.dtype))
+        if self.models is not None:
+            fields["models"] = np.insert(self.models, [width] * new[1], 0, axis=2)
+        return replace(self, space=self.space.widened(columns), **fields) if new[1] else self
 
     def moved_to(self, space: Space) -> "Codebook":
         """Return the same prototypes in other coordinates, without what fine-tuning learned."""

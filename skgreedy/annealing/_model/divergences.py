@@ -2,6 +2,8 @@
 
 import math
 from abc import ABC, abstractmethod
+from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 from scipy.special import xlogy
@@ -49,6 +51,16 @@ class Divergence(ABC):
     @abstractmethod
     def curvature(self, x: Array) -> Array:
         """Return phi''(x), which must be positive."""
+
+    @property
+    def is_unbounded(self) -> bool:
+        """Whether the domain holds every number."""
+        return tuple(self.domain) == Divergence.domain
+
+    def admits(self, x: Any) -> Any:
+        """Return whether values lie in the domain."""
+        low, high = self.domain
+        return (low <= x) & (x <= high) if self.closed else (low < x) & (x < high)
 
     def __call__(self, x: Array, mu: Array) -> Array:
         """Return each column's term of d(x, mu)."""
@@ -104,17 +116,18 @@ def resolve(divergence: str | Divergence) -> Divergence:
     return BY_NAME[divergence] if isinstance(divergence, str) else divergence
 
 
-def check_domain(divergence: str | Divergence, X: Array) -> None:
+def check_domain(
+    divergence: str | Divergence, lowest: Array, highest: Array, label: Callable[[int], str]
+) -> None:
+    """Refuse columns whose extremes, if they have any, lie outside the domain."""
     measure = resolve(divergence)
-    low, high = measure.domain
-    if (low, high) == Divergence.domain:
-        return
-    for value in (X.min(), X.max()):
-        if not (low < value < high or (measure.closed and value in (low, high))):
+    (low, high), ends = measure.domain, "[]" if measure.closed else "()"
+    for values in (lowest, highest):
+        for column in np.flatnonzero(~measure.admits(values) & ~np.isnan(values))[:1]:
             name = divergence if isinstance(divergence, str) else type(divergence).__name__
-            ends = "[]" if measure.closed else "()"
             raise ValueError(
-                f"{'Negative values in data: ' if value < 0 <= low else ''}divergence {name!r} "
-                f"needs values in {ends[0]}{low:g}, {high:g}{ends[1]}, but X holds {value:g}. "
-                "Shift or rescale X, or use divergence='squared_euclidean'."
+                f"{'Negative values in data: ' if values[column] < 0 <= low else ''}divergence "
+                f"{name!r} needs values in {ends[0]}{low:g}, {high:g}{ends[1]}, but X holds "
+                f"{values[column]:g}. Shift or rescale column {label(column)}, where a category "
+                "counts as 0 or 1, or use divergence='squared_euclidean'."
             )

@@ -30,16 +30,20 @@ def _exp(x: float) -> np.float32:
 
 
 @kernel
-def embed_rows(X: Array, first: int, frame: Array, out: Array) -> None:
-    centre, factor, low, high = frame[0], frame[1], frame[2], frame[3]
+def embed_rows(X: Array, first: int, centre: Array, gain: Array, far: float, out: Array) -> None:
+    """Write each row's (z, 1). Beyond `far`, z grows only as a logarithm."""
     width = len(centre)
     for row in range(len(X)):
-        source, target = X[row, first:], out[row]
+        source, target, n_far = X[row, first:], out[row], 0
         for j in range(width):
-            value = (source[j] - centre[j]) * factor[j]
-            # NaN gets here under `assume_finite`. As the centre, it spoils no other row.
-            target[j] = min(max(value, low[j]), high[j]) if value == value else 0
+            z = (source[j] - centre[j]) * gain[j]
+            target[j] = z
+            n_far += abs(z) > far
         target[width] = 1
+        for j in range(width if n_far else 0):
+            height = (source[j] - centre[j]) * gain[j]
+            if abs(height) > far:
+                target[j] = np.copysign(far, height) * (1 + np.log(min(abs(height), 1e300) / far))
 
 
 @kernel

@@ -6,6 +6,7 @@ from skgreedy._core.typing import Array
 from skgreedy.annealing._model.codebook import Codebook
 from skgreedy.annealing._model.divergences import resolve
 from skgreedy.annealing._model.kernels import ABSENT, associate
+from skgreedy.annealing._model.space import FAR, true_squares
 
 
 def posterior(n_classes: int, level: Codebook, Z: Array, beam: Array | None) -> Array:
@@ -26,7 +27,10 @@ def labels(level: Codebook, Z: Array, beam: Array | None) -> Array:
 
 
 def nearest(level: Codebook, Z: Array, beam: Array | None) -> Array:
-    return np.column_stack(level.nearest(Z, beam))
+    winners, distances = level.nearest(Z, beam)
+    if level.space.euclidean and max(Z.max(), -Z.min()) > FAR:
+        distances = true_squares(Z[:, :-1], level.points[winners])
+    return np.column_stack([winners, distances])
 
 
 def memberships(level: Codebook, Z: Array, beam: Array | None) -> Array:
@@ -39,9 +43,11 @@ def distances(level: Codebook, Z: Array, beam: Array | None) -> Array:
     # The product loses the small distances to rounding, so those to the nearest are redone.
     best = values.argmin(axis=1)
     values[np.arange(len(Z)), best] = space.to_own(Z, points, best)
-    if space.euclidean:
-        return (np.sqrt(values) * np.sqrt(space.size)).astype(Z.dtype)
-    return values * space.size
+    if not space.euclidean:
+        return values * space.size
+    if max(Z.max(), -Z.min(), np.abs(points).max()) > FAR:
+        values = np.column_stack([true_squares(Z[:, :-1], point) for point in points])
+    return np.sqrt(values) * values.dtype.type(np.sqrt(space.size))
 
 
 def log_density(level: Codebook, Z: Array, beam: Array | None) -> Array:

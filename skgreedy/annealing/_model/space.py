@@ -8,7 +8,7 @@ so one matrix product compares rows with prototypes. Near the centre, d is |z - 
 """
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -19,17 +19,34 @@ from skgreedy._core.typing import Array
 from skgreedy.annealing._model.divergences import Divergence, resolve
 from skgreedy.annealing._model.kernels import embed_rows, squared_gaps
 
-# Coordinates are clipped here, so that their squares fit in the working precision.
-_LIMITS = {4: 1e12, 8: 1e100}
+# Beyond FAR, Euclidean coordinates grow only as a logarithm. A fill value such as 1e38 then stays
+# apart from all else, and the rounding errors of its square do not drown the other rows. Other
+# divergences need their coordinates as they are, for as long as their squares exist.
+FAR, _FARTHEST = 1e7, 1e100
 # X is narrow, likely a table, up to the first width. From the second it is wide, and more likely
 # one kind of measurement, of which each prototype has too few rows to learn from alone.
 NARROW, WIDE = 64, 256
+_INSIDE_DOMAIN = 0.05  # Stands for 0 where a prototype may not lie on it.
 
 
 def by_width(width: int, narrow: float, wide: float) -> float:
     """Return a setting that goes from `narrow` to `wide` as the logarithm of the width grows."""
     share = min(max(math.log(width / NARROW) / math.log(WIDE / NARROW), 0), 1)
     return narrow + share * (wide - narrow)
+
+
+def expanded(z: Array) -> Array:
+    """Return Euclidean coordinates as they would be without the logarithm beyond FAR."""
+    if not np.abs(z).max(initial=0) > FAR:
+        return z
+    return np.clip(z, -FAR, FAR) * np.exp(np.maximum(np.abs(z.astype(float)) / FAR - 1, 0))
+
+
+def true_squares(z: Array, points: Array) -> Array:
+    """Return |z - points|^2 along the last axis, without the logarithm beyond FAR."""
+    # The logarithm would magnify what rounding has left between a value and its own mean.
+    alike = np.abs(z - points) <= 1e4 * np.finfo(float).eps * np.abs(z)
+    return (np.where(alike, 0, expanded(z) - expanded(points)).astype(float) ** 2).sum(axis=-1)
 
 
 @record
@@ -44,22 +61,21 @@ class Space:
     # A divergence of 1 here, in the user's own units. It has no meaning once columns are rescaled.
     size: float
     precision: str
-    # The lowest and highest value of each column. Outliers are read as these.
-    bounds: Array | None = None
 
     @property
     def euclidean(self) -> bool:
         return self.divergence == "squared_euclidean"
 
     @cached_property
-    def _frames(self) -> dict[int, Array]:
-        """For each precision: the centre, 1 / unit, and the lowest and highest z."""
-        bounds = np.array([[-np.inf], [np.inf]]) if self.bounds is None else self.bounds
-        ends = (bounds - self.centre) / self.unit
-        return {
-            size: np.vstack([self.centre, 1 / self.unit, ends.clip(-limit, limit)])
-            for size, limit in _LIMITS.items()
-        }
+    def _gain(self) -> Array:
+        return 1 / self.unit
+
+    def widened(self, columns: Array) -> "Space":
+        """Take on the last of these columns, in each of which 1 is a typical distance from 0."""
+        n_new, measure = len(columns) - len(self.columns), resolve(self.divergence)
+        centre = np.full(n_new, 0.0 if measure.is_unbounded else _INSIDE_DOMAIN)
+        unit = np.append(self.unit, np.sqrt(2 * self.size / measure.curvature(centre)))
+        return replace(self, columns=columns, centre=np.append(self.centre, centre), unit=unit)
 
     def embed(self, X: Array, at_least: type | np.dtype = np.float32) -> Array:
         """Return the rows of X as (z, 1)."""
@@ -67,14 +83,14 @@ class Space:
         first = self.columns[0]
         if self.columns[-1] - first + 1 != len(self.columns):
             X, first = X.take(self.columns, axis=1), 0
-        embed_rows(X, first, self._frames[Z.itemsize], Z)
+        embed_rows(X, first, self.centre, self._gain, FAR if self.euclidean else _FARTHEST, Z)
         return Z
 
     def restore(self, points: Array) -> Array:
         """Return points in the space of X, strictly inside the divergence's domain."""
-        values = self.centre + self.unit * points
         if self.euclidean:
-            return values
+            return self.centre + self.unit * expanded(points)
+        values = self.centre + self.unit * points
         measure = resolve(self.divergence)
         # Data on a closed end, such as a count of 0, must not make other values infinitely far.
         margin = 1e-6 if measure.closed else 1e-13
@@ -86,7 +102,10 @@ class Space:
 
     def locate(self, values: Array) -> Array:
         """Undo `restore`."""
-        return ((values - self.centre) / self.unit).astype(self.precision)
+        z = (values - self.centre) / self.unit
+        if self.euclidean:
+            z = np.clip(z, -FAR, FAR) * (1 + np.log(np.maximum(np.abs(z) / FAR, 1)))
+        return z.astype(self.precision)
 
     def _column_weights(self) -> Array:
         return 2 / (resolve(self.divergence).curvature(self.centre) * self.unit**2)
@@ -175,14 +194,24 @@ def fit_space(
     if euclidean:
         # A median, since a far row would drag a mean away and cost the others their precision.
         some = np.sort(values[:: 1 + len(values) // 128], axis=0)
-        centre = some[len(some) // 2]
+        centre = some[len(some) // 2].copy()
+        # But most rows may hold a fill value, which is then the largest or the smallest.
+        for j in np.flatnonzero((centre == some[0]) != (centre == some[-1])):
+            rest = some[some[:, j] != centre[j], j]
+            if abs(centre[j]) > FAR * abs(rest[len(rest) // 2]) > 0:
+                centre[j] = rest[len(rest) // 2]
         terms = (values - centre) ** 2
     else:
         centre = _inside(measure, np.average(values, axis=0, weights=weights))
         terms = measure(values, centre)
     distances = terms.sum(axis=1)
     distances = distances[distances > 0]
-    size = float(np.median(distances)) if len(distances) else float(centre @ centre) or 1.0
+    size = float(centre @ centre) or 1.0
+    if len(distances):
+        # The same goes for the distances, of which those of a fill value are all one.
+        size, distinct = float(np.median(distances)), np.unique(distances).tolist()
+        typical = distinct[(len(distinct) - 1) // 2]
+        size = typical if size > FAR * typical else size
     unit = np.sqrt(2 * size / measure.curvature(centre))
     if not (np.isfinite(centre).all() and np.isfinite(unit).all()):
         raise ValueError("X holds NaN, or values whose squares overflow. Clean or rescale it.")

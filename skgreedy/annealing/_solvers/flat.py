@@ -18,6 +18,9 @@ _ROWS_TO_VALIDATE, _MAX_FOLDS = 1500, 4  # Fewer rows than this need several fol
 _REFIT_ROWS = 5000  # Up to here, held-out rows are missed enough to pay for a second fit.
 _SHRINK = 4  # Each size tried is this many times smaller: finer steps drown in the noise.
 _OVERFIT_HEATING = 1.5  # A model that held-out rows heated less than this is not too large.
+_PLATEAU_HEATING = (
+    4.0  # Sizes that overfit more than this score alike, so a worse one ends nothing.
+)
 
 
 def fit_flat(problem: Problem) -> Solution:
@@ -66,16 +69,17 @@ def _choose_size(
         trials, logs = zip(*(attempt(size, split) for split in splits), strict=True)
         return sum(trial.loss for trial in trials), size, list(trials), logs[0]
 
-    best = validated(budget)
-    while len((trial := best[2][0]).level) > least:
+    best = latest = validated(budget)
+    while len((trial := latest[2][0]).level) > least:
         heeds_held_out = task.calibrates and trial.is_tuned and len(splits) == 1
         if heeds_held_out and trial.heating < _OVERFIT_HEATING:
             break
-        smaller = validated(max(least, len(trial.level) // _SHRINK))
+        latest = validated(max(least, len(trial.level) // _SHRINK))
         # The smaller model stands unless the held-out rows, taken together, clearly object.
-        if smaller[0] > best[0] + task.loss_of_one_row(best[0] / len(splits)) / len(splits[0][1]):
-            if task.tries_linear_model and smaller[1] > least:
+        if latest[0] <= best[0] + task.loss_of_one_row(best[0] / len(splits)) / len(splits[0][1]):
+            best = latest
+        elif pooled_calibration(latest[2])[0] < _PLATEAU_HEATING:
+            if task.tries_linear_model and latest[1] > least:
                 best = min(validated(least), best, key=lambda fits: fits[0])
             break
-        best = smaller
     return best[1:]

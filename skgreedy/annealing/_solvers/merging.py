@@ -52,6 +52,8 @@ def merge_path(
     """
     gaps = space.pairwise(points.astype(np.float64))
     gaps = np.maximum(gaps + gaps.T, 0) / 2
+    # Far from the centre, the product leaves a gap between a point and its own copy.
+    gaps[gaps < 16 * np.finfo(float).eps * space.from_centre(points.astype(np.float64))] = 0
     np.fill_diagonal(gaps, np.inf)
     if groups is not None:
         gaps[groups[:, None] != groups] = np.inf

@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from copy import copy
 from dataclasses import dataclass, field, replace
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
@@ -61,6 +61,12 @@ def with_new_prototypes(
     return grown, origins
 
 
+def widened(levels: list[Codebook], shape: TreeShape) -> list[Codebook]:
+    """Give each level the columns that have been appended for it."""
+    columns = shape.columns or [np.arange(shape.width)] * len(levels)
+    return [level.widened(own) for level, own in zip(levels, columns, strict=False)]
+
+
 @dataclass
 class Stream(ABC):
     """What a model needs in order to go on learning. The last level is the one that learns.
@@ -81,12 +87,15 @@ class Stream(ABC):
     # The temperature of the association, in working coordinates.
     temperature: float = _FIRST_CRITICAL
     stop_reason: str = "end_of_data"
+    # The size parameter under which the levels were made, if it is known.
+    budget: Any = None
 
     @classmethod
     def after_fit(cls, samples: Samples, winners: Array, settings: Settings) -> Self:
         """Return the state from which a stream can build on a model that `fit` made."""
         n_rows, total = len(samples.X), float(samples.weights.sum())
-        return cls(n_fitted=n_rows, weight_unit=total / n_rows, weight_total=total)
+        budget = settings.shape.plain_budget
+        return cls(n_fitted=n_rows, weight_unit=total / n_rows, weight_total=total, budget=budget)
 
     def updated(
         self,
@@ -100,9 +109,19 @@ class Stream(ABC):
         if model is not None and not self.levels:
             stream._resume(model, settings, rng)
         settings.shape.check_fits(stream.levels)
+        if settings.shape.needs_new_levels(self.budget, stream.levels):
+            raise ValueError(
+                "The tree's upper levels are frozen, and cannot follow the new budget. Set it "
+                "back, or fit the tree afresh."
+            )
+        stream.budget = settings.shape.plain_budget
         stream.n_streamed += len(chunk.X)
         stream._learn(chunk._replace(weights=stream._relative(chunk.weights)), settings, rng)
         return stream._model(model, settings), stream
+
+    def widened(self, shape: TreeShape, n_new: int) -> Self:
+        levels, reservoir = widened(self.levels, shape), self.reservoir.widened(n_new)
+        return replace(self, levels=levels, reservoir=reservoir)
 
     @abstractmethod
     def _learn(self, chunk: Samples, settings: Settings, rng: np.random.Generator) -> None: ...
@@ -127,7 +146,7 @@ class Stream(ABC):
             error, depth = settings.task.mean_error(last), len(self.levels) - 1
             history = [*history, (temperature, len(last), error, self.n_seen, depth)]
             stages = [*stages, last]
-        levels, stages = [*self.levels[:-1], last], stages if keep_stages else []
+        levels, stages = [*self.levels[:-1], last], (stages or [last]) if keep_stages else []
         beam_width = settings.shape.auto_beam_width
         return PrototypeModel(levels, beam_width, history, stages, self.stop_reason, temperature)
 

@@ -1,6 +1,7 @@
 """Learn clusters, or a tree of them, from a stream."""
 
 from dataclasses import dataclass, replace
+from typing import Self
 
 import numpy as np
 from scipy.optimize import linear_sum_assignment
@@ -8,7 +9,7 @@ from scipy.optimize import linear_sum_assignment
 from skgreedy._core.samples import Reservoir, Samples
 from skgreedy._core.saving import record
 from skgreedy._core.typing import Array
-from skgreedy.annealing._model.codebook import Codebook, cell_means
+from skgreedy.annealing._model.codebook import Codebook, Scores, cell_means
 from skgreedy.annealing._model.predictor import PrototypeModel, route
 from skgreedy.annealing._model.space import Space
 from skgreedy.annealing._solvers.clustering import (
@@ -22,11 +23,13 @@ from skgreedy.annealing._solvers.online import (
     Stream,
     absorb,
     first_children,
+    widened,
     with_new_prototypes,
 )
 from skgreedy.annealing._solvers.partition import Partition, draw_by_need
 from skgreedy.annealing._solvers.scaling import plain_space
 from skgreedy.annealing._solvers.settings import Settings
+from skgreedy.annealing._solvers.shape import TreeShape
 
 
 @record
@@ -37,6 +40,10 @@ class ClusterStream(Stream):
     # A split must gain more than this, which is what the last merge cost.
     merge_cost: float = 0.0
     clusters: Codebook | None = None
+
+    def widened(self, shape: TreeShape, n_new: int) -> Self:
+        clusters = self.clusters and widened([self.clusters], shape)[0]
+        return replace(super().widened(shape, n_new), clusters=clusters)
 
     def _resume(self, model: PrototypeModel, settings: Settings, rng: np.random.Generator) -> None:
         super()._resume(model, settings, rng)
@@ -54,12 +61,11 @@ class ClusterStream(Stream):
             )
         depth = len(self.levels) if self.n_fitted else shape.stream_depth(2)
         flat = depth == 1
-        # Rows that are all alike give no scale, so wait for some that differ.
-        young = not self.n_fitted and (self.n_seen <= PERIOD or not self.levels[-1].points.any())
+        young = not self.n_fitted and (self.n_seen <= PERIOD or self._lacks_scale())
         if len(self.levels) < depth or young:
             self._remember(chunk, settings, rng)
         if young:
-            self._recentre(settings, rng)
+            self._recentre(X, settings, rng)
         elif len(self.levels) < depth and self.ready_to_deepen(shape, 2):
             self._deepen(settings, rng)
         if not young and len(self.levels) >= depth:
@@ -75,18 +81,24 @@ class ClusterStream(Stream):
             self._group(size, changed or self.has_doubled, settings, rng)
         self.stop_reason = "n_clusters" if len(self._last_level()) == size else "end_of_data"
 
+    def _lacks_scale(self) -> bool:
+        """Rows that are all alike give no scale, and one of two may be a fill value."""
+        few = len(self.levels) == 1 and len(self.levels[0]) < 3 and len(self.reservoir) > 0
+        return few and len(np.unique(self.remembered.X, axis=0)) < 3
+
     def _last_level(self) -> Codebook:
         last = (len(self.levels) == 1 and self.clusters) or self.levels[-1]
         distortion = last.errors.sum() / max(last.masses.sum(), 1e-300)
         return replace(last, temperature=likeliest_temperature(distortion, last.width))
 
-    def _space(self, depth: int, settings: Settings, rng: np.random.Generator) -> Space:
-        columns = settings.shape.columns_at(depth)
+    def _space(self, X: Array, depth: int, settings: Settings, rng: np.random.Generator) -> Space:
+        columns, rows = settings.shape.columns_at(depth), Samples(X, X[:, 0], np.ones(len(X)))
         # The rows still to come may lie far from these, where float32 could not tell them apart.
-        return plain_space(self.remembered, settings, columns, rng, "float64")
+        return plain_space(rows, settings, columns, rng, "float64")
 
-    def _recentre(self, settings: Settings, rng: np.random.Generator) -> None:
-        space = self._space(0, settings, rng)
+    def _recentre(self, X: Array, settings: Settings, rng: np.random.Generator) -> None:
+        distinct = {row.tobytes(): row for row in np.vstack([self.remembered.X, X])}
+        space = self._space(np.array(list(distinct.values())), 0, settings, rng)
         if not self.levels:
             first = space.embed(self.remembered.X[:1])[:, :-1]
             self.levels = [Codebook.of(space, first, np.zeros(1), 1.0)]
@@ -102,7 +114,7 @@ class ClusterStream(Stream):
     def _deepen(self, settings: Settings, rng: np.random.Generator) -> None:
         """Freeze the last level. Each cell's first child is its mean, and takes over its label."""
         (X, _, weights), above = self.remembered, self.levels[-1]
-        space = self._space(len(self.levels), settings, rng)
+        space = self._space(X, len(self.levels), settings, rng)
         cell_rows = first_children(self.levels, X, settings.shape.beam_width)
         rows, parents = np.concatenate(cell_rows), np.arange(len(above), dtype=np.int32)
         cells = np.repeat(parents, [len(part) for part in cell_rows])
@@ -145,8 +157,11 @@ class ClusterStream(Stream):
             )[0]
             winners, distances = level.nearest(Z, beam)
             self.cool(distances, level.width, settings.schedule)
-        shares = replace(level, temperature=self.temperature).score(Z, beam)
-        shares.associate(weights.astype(Z.dtype))
+        # Rows that lie on their prototypes say nothing of the temperature, and are not shared.
+        shares = Scores(weights.astype(Z.dtype)[None], winners[None])
+        if distances.any():
+            shares = replace(level, temperature=self.temperature).score(Z, beam)
+            shares.associate(weights.astype(Z.dtype))
         moved = absorb(level, shares, Z)
         # The rows' distortion about the old points, less what the move to their mean saved.
         errors = level.errors + np.bincount(winners, weights * distances, len(level))

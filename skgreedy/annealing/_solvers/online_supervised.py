@@ -18,6 +18,7 @@ from skgreedy.annealing._solvers.optimizer import Optimizer, start_tuning, typic
 from skgreedy.annealing._solvers.partition import draw_by_need
 from skgreedy.annealing._solvers.scaling import supervised_space
 from skgreedy.annealing._solvers.settings import Settings
+from skgreedy.annealing._solvers.shape import TreeShape
 from skgreedy.annealing._tasks.regression import fit_ridge, with_local_models
 
 _STAND_INS = 2048  # For the rows of `fit`. They leave about half the reservoir to new ones.
@@ -47,6 +48,15 @@ class SupervisedStream(Stream):
         (X, y, weights), stream = samples, super().after_fit(samples, winners, settings)
         summary = Summary.of(X, weights / stream.weight_unit, winners, settings.task.labels(y))
         return replace(stream, summary=summary)
+
+    def widened(self, shape: TreeShape, n_new: int) -> Self:
+        summary = self.summary and self.summary.widened(n_new)
+        return replace(super().widened(shape, n_new), summary=summary)
+
+    def typical_rows(self, count: int, rng: np.random.Generator) -> Array:
+        if self.summary is not None:
+            return self.summary.draw(count, rng)[0]
+        return self.remembered.X[rng.permutation(len(self.reservoir))[:count]]
 
     @abstractmethod
     def _stand_in_targets(self, X: Array, labels: Array) -> Array: ...
@@ -128,17 +138,13 @@ class SupervisedStream(Stream):
         sizes, spreads = self._target_sizes(sample.targets)
         sizes.append(float(np.median(level.space.from_centre(sample.Z[:, :-1]))) / 2)
         spreads.append(float(sample.Z.var(axis=0).sum()) * 10)
-        clipped = 0.0
-        if (bounds := level.space.bounds) is not None:
-            X = self.remembered.X[::64, level.space.columns]
-            clipped = float(((bounds[0] > X) | (bounds[1] < X)).mean(axis=0).max())
         # Stand-ins for the rows of `fit` may be less spread than those were.
         real = self.n_streamed > min(2 * self.n_fitted, 4 * half_life)
         if self.optimizer is not None:
             # Steps that were sized for far larger cells would scatter the present ones.
             squared_step = 4 * (level.width + 1) * self.optimizer.radius**2
             spreads.append(typical_distance(level, sample) / squared_step)
-        return max(sizes) > 3 or clipped > 0.2 or (real and any(0 < v < 0.01 for v in spreads))
+        return max(sizes) > 3 or (real and any(0 < v < 0.01 for v in spreads))
 
     def _target_sizes(self, targets: Array) -> tuple[list[float], list[float]]:
         """Return the squared sizes and spreads of standardised targets, if they have any."""
@@ -212,6 +218,7 @@ class SupervisedStream(Stream):
         # `fit` may have sized "auto", or shared out a tree's total, otherwise than a stream does.
         if self.n_fitted and (settings.shape.is_auto or len(self.levels) > 1):
             budget = max(budget, size_before)
+        budget = min(budget, settings.shape.most_leaves(self.levels))
         if (excess := len(self.levels[-1]) - budget) > 0:
             kept = _without_idlest(self.levels[-1], excess)
             self._resize(self.levels[-1].take(kept), np.flatnonzero(kept))
@@ -265,6 +272,9 @@ class RegressorStream(SupervisedStream):
         self.cool(distances, level.width, settings.schedule)
         rate = self._rate(settings)
         level, errors = self.optimizer.step(settings.task, level, rows, rate, rng, scores)
+        # Steps that were sized for a near-exact fit could not follow a target that has changed.
+        if len(errors) == PERIOD:
+            self.optimizer.residual = max(self.optimizer.residual, float(np.median(errors)) ** 0.5)
         shares = Scores(rows.weights.astype(rows.Z.dtype)[None], cells[None])
         errors = errors * rows.weights
         self._absorb(level, rows, shares, np.bincount(cells, errors, len(level)), settings)

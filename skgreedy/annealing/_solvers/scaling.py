@@ -6,7 +6,6 @@ import numpy as np
 from numpy.random import Generator
 
 from skgreedy._core.moments import Moments
-from skgreedy._core.outliers import outlier_bounds
 from skgreedy._core.parallel import row_blocks
 from skgreedy._core.samples import Samples
 from skgreedy._core.typing import Array
@@ -48,7 +47,6 @@ def supervised_space(
     space, sample = _sampled_space(samples, settings, columns, rng, size or _SAMPLE_ROWS)
     if not settings.rescale:
         return space
-    space = replace(space, bounds=outlier_bounds(X[sample][:, space.columns], task.outlier_reach))
     tolerance = task.unit_tolerance(len(space.columns))
     return _rescale(space, X, weights, sample, task.as_vectors(y[sample]), tolerance)
 

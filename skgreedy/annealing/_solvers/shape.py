@@ -112,6 +112,28 @@ class TreeShape:
                 return depth
         return None
 
+    @property
+    def plain_budget(self) -> Any:
+        return [int(size) for size in self.budget] if self.by_level else self.budget
+
+    def most_leaves(self, levels: Sequence[Any]) -> Any:
+        """Return what the frozen levels leave of the budget for the last one."""
+        if self.budget is None or self.is_auto:
+            return np.inf
+        if self.by_level:
+            return self.budget[min(len(levels), len(self.budget)) - 1]
+        return self.budget - (0 if self.counts_leaves else sum(map(len, levels[:-1])))
+
+    def needs_new_levels(self, earlier_budget: Any, levels: Sequence[Any]) -> bool:
+        """Return whether the budget has changed in a way that the frozen levels cannot follow."""
+        if len(levels) < 2 or earlier_budget == self.plain_budget:
+            return False
+        if self.by_level and isinstance(earlier_budget, list):
+            pairs = zip(self.budget, earlier_budget[: len(levels) - 1], strict=False)
+            if any(now > before for now, before in pairs):
+                return True
+        return earlier_budget is not None and self.most_leaves(levels) < len(levels[-2])
+
     def check_fits(self, levels: Sequence[Any]) -> None:
         """Refuse to build on levels that these parameters could not have made."""
         if len(levels) > (self.depth or self.max_depth):
@@ -134,7 +156,7 @@ class TreeShape:
     def sizes(self, n_rows: float, n_classes: int) -> list[int]:
         """Return the budget of each level."""
         if self.by_level:
-            return [int(size) for size in self.budget]
+            return self.plain_budget
         total = self.budget
         if total is None or self.is_auto:
             total = self._auto_budget(n_rows, n_classes)

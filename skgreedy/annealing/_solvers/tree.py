@@ -17,6 +17,7 @@ from skgreedy.annealing._solvers.fine_tuning import Trial, holds_out_at_random
 from skgreedy.annealing._solvers.scaling import plain_space, supervised_space
 from skgreedy.annealing._solvers.settings import Problem, Solution
 from skgreedy.annealing._solvers.tree_nodes import LevelGrower, cell_members, reassign_parents
+from skgreedy.annealing._solvers.warm_start import weigh_alike
 from skgreedy.annealing._tasks.classification import miss_probabilities
 
 _MIN_GROWTH = 1.5  # What is left of a total pays for a level only if that is this much larger.
@@ -56,9 +57,8 @@ class _Tree:
         self._spaces: dict[bytes, Space] = {}
         self._embedding: Embedding = None
         self._leaves: Array | None = None
-        if start and not self._has_room():
+        if start and not (self._has_room() and self._scales_still_suit()):
             self.levels = []
-        self.shape.check_fits(self.levels)
         for level in self.levels:
             self._log(level, [])
 
@@ -74,6 +74,14 @@ class _Tree:
                 return False
             return len(shape.budget) >= len(sizes) and shape.budget[-1] > sizes[-1]
         return bool(shape.budget > (sizes[-1] if shape.counts_leaves else sum(sizes)))
+
+    def _scales_still_suit(self) -> bool:
+        """Return whether these rows would weight the columns as the fitted levels do."""
+        self.shape.check_fits(self.levels)
+        return all(
+            weigh_alike(level.space, self._fresh_space(depth), self.X)
+            for depth, level in enumerate(self.levels)
+        )
 
     def _budgets(self, n_classes: int, spend_all: bool = False) -> Iterator[tuple[int, int]]:
         """Yield each level to grow, with its budget, given what the levels above it have used."""
@@ -103,8 +111,9 @@ class _Tree:
 
     def _space(self, depth: int) -> Space:
         """Return the coordinates of a level. Levels that see the same columns share them."""
-        if depth < len(self.levels):
-            return self.levels[depth].space
+        return self.levels[depth].space if depth < len(self.levels) else self._fresh_space(depth)
+
+    def _fresh_space(self, depth: int) -> Space:
         columns = self.shape.columns_at(depth)
         if (key := b"" if columns is None else columns.tobytes()) not in self._spaces:
             rng = np.random.default_rng(self.seed)

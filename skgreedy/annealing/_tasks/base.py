@@ -13,6 +13,9 @@ from skgreedy.annealing._model.codebook import Codebook, Embedded, Scores
 class Task(ABC):
     # The key of the error in `history_`.
     error_name: ClassVar[str] = "error"
+    # Values this many ranges outside their column's range are clipped. None takes all as they are.
+    outlier_reach: ClassVar[float | None] = None
+    levels_off: ClassVar[bool] = False
 
     @abstractmethod
     def errors(self, level: Codebook, rows: Embedded) -> tuple[Array, Array]:
@@ -39,8 +42,6 @@ class Criterion(NamedTuple):
 class SupervisedTask(Task):
     """The methods are in the order in which `fit` calls them. The defaults leave things alone."""
 
-    # Values this many spans outside the bulk of their column are clipped.
-    outlier_reach: ClassVar[float]
     # Whether the size search always tries the smallest model, which is linear.
     tries_linear_model: ClassVar[bool] = False
     # Whether the scores are calibrated. The learned metric must then leave their scale alone.

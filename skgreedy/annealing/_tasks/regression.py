@@ -61,6 +61,7 @@ class Regression(SupervisedTask):
     loss: Loss = field(default_factory=HalfSquaredError)
     # Local linear models suffer from a far row much sooner than prototypes do.
     outlier_reach = 3
+    levels_off = True
     tries_linear_model = True
 
     def errors(self, level: Codebook, rows: Embedded) -> tuple[Array, Array]:

@@ -69,6 +69,8 @@ class Dictionary(Estimator, ABC):
 
     # Whether refinement can move the atoms.
     _movable: ClassVar[bool] = False
+    # Whether an atom looks at one column, so that sums of sparse columns would defeat its purpose.
+    _picks_columns: ClassVar[bool] = False
 
     @abstractmethod
     def find(self, search: Search) -> Array:
@@ -95,6 +97,13 @@ class Dictionary(Estimator, ABC):
         raise NotImplementedError(
             f"predict_gradient needs {type(self).__name__} to define gradient(X, atoms, coef)."
         )
+
+    def widen(self, atoms: Array, n_new: int) -> Array:
+        """Return the same atoms for an X with `n_new` more columns at its end, which they ignore.
+
+        Without this, a stream cannot learn from categories or missing values that come late.
+        """
+        raise NotImplementedError(f"{type(self).__name__} does not define widen(atoms, n_new).")
 
     def expression(self, atom: Array, names: Sequence[str]) -> str:
         """Return one atom as SymPy source, given the source of each column's symbol."""

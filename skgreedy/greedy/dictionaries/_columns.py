@@ -70,6 +70,11 @@ class Correlations:
 class FeatureDictionary(Dictionary):
     """Columns scaled to norm 1 (about their mean, with an intercept), as rows (column, gain)."""
 
+    _picks_columns = True
+
+    def widen(self, atoms: Array, n_new: int) -> Array:
+        return atoms
+
     def find(self, search: Search) -> Array:
         if "columns" not in search.cache:
             search.cache["columns"] = Correlations(search)

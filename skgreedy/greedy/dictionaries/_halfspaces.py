@@ -17,7 +17,7 @@ from skgreedy.greedy.dictionaries._ridge_search import (
     lengths,
     to_raw,
 )
-from skgreedy.greedy.dictionaries._ridges import LOGISTIC, affine_expression, project
+from skgreedy.greedy.dictionaries._ridges import LOGISTIC, affine_expression, project, widen_ridges
 
 # The most rows on which exact="auto" searches a plane exactly.
 MAX_AUTO_EXACT_ROWS = 10_000
@@ -138,6 +138,10 @@ class HalfSpaceDictionary(Dictionary):
         """Return the value of each atom on each row, with shape (n_rows, n_atoms)."""
         return (project(X, atoms) >= 0).astype(np.float64)
 
+    def widen(self, atoms: Array, n_new: int) -> Array:
+        """Return the same atoms for an X with `n_new` more columns, which they ignore."""
+        return widen_ridges(atoms, n_new)
+
     def gradient(self, X: Array, atoms: Array, coef: Array) -> Array:
         """Return 0, which is the gradient everywhere but on the steps."""
         return np.zeros(X.shape)
@@ -149,6 +153,11 @@ class HalfSpaceDictionary(Dictionary):
 
 class StumpDictionary(Dictionary):
     """The atoms ``side * (x[column] - threshold) >= 0``, as rows (column, threshold, side)."""
+
+    _picks_columns = True
+
+    def widen(self, atoms: Array, n_new: int) -> Array:
+        return atoms
 
     def find(self, search: Search) -> Array:
         if "order" not in search.cache:

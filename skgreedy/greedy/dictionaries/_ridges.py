@@ -20,6 +20,10 @@ def project(X: Array, atoms: Array) -> Array:
     return heights
 
 
+def widen_ridges(atoms: Array, n_new: int) -> Array:
+    return np.insert(atoms, [-1] * n_new, 0, axis=1)
+
+
 def affine_expression(atom: Array, names: Sequence[str]) -> str:
     *direction, offset = atom.tolist()
     terms = [f"{w!r}*{name}" for w, name in zip(direction, names, strict=True) if w]
@@ -68,6 +72,10 @@ class SmoothRidges(Dictionary):
     def evaluate(self, X: Array, atoms: Array) -> Array:
         """Return the value of each atom on each row, with shape (n_rows, n_atoms)."""
         return self._activation.apply(project(X, atoms))[0]
+
+    def widen(self, atoms: Array, n_new: int) -> Array:
+        """Return the same atoms for an X with `n_new` more columns, which they ignore."""
+        return widen_ridges(atoms, n_new)
 
     def gradient(self, X: Array, atoms: Array, coef: Array) -> Array:
         """Return the gradient of ``evaluate(X, atoms) @ coef``, with the shape of X."""

@@ -129,10 +129,16 @@ class GreedyState:
         X, y, weights = self.reservoir.arrays[:3]
         return Samples(*map(np.concatenate, zip((X, y, weights * self.copies), chunk, strict=True)))
 
-    def uniform_rows(self, n_new: int) -> Array:
-        """Return a mask of those `rows_with` a chunk that owe nothing to their importance."""
-        kept = self.reservoir
-        return np.append(kept.priorities >= kept.threshold * kept.arrays[4], np.ones(n_new, bool))
+    def widened(self, n_new: int) -> "GreedyState":
+        relevance, summary = np.append(self.relevance, np.ones(n_new)), self.summary
+        reservoir, summary = self.reservoir.widened(n_new), summary and summary.widened(n_new)
+        return replace(self, relevance=relevance, reservoir=reservoir, summary=summary)
+
+    def typical_rows(self, count: int, rng: np.random.Generator) -> Array:
+        if self.summary is not None:
+            return self.summary.draw(count, rng)[0]
+        odds = self.copies / self.copies.sum()
+        return self.reservoir.arrays[0][rng.choice(len(odds), count, p=odds)]
 
     def with_targets(self, rows: Samples, model: Expansion, dictionary: Dictionary) -> Samples:
         """Mix the model's predictions, for the rows that are gone, into the reservoir's targets."""
