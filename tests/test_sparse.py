@@ -115,3 +115,18 @@ def test_cutting_and_saving_do_not_change_a_wide_stream(model):
     for rows in np.split(np.arange(3100), [1, 70, 900, 2500]):
         cut = pickle.loads(pickle.dumps(cut.partial_fit(X[rows], y[rows])))
     assert_array_equal(cut.predict(X), clone(model).partial_fit(X, y).predict(X))
+
+
+@pytest.mark.parametrize("code", [-9999, 1e20])
+def test_a_code_in_a_wide_matrix_counts_as_a_gap(code):
+    rng, scores = np.random.default_rng(0), []
+    x, topics = rng.normal(size=3000), rng.integers(2, size=3000)
+    words = sparse.csr_array(
+        (np.ones(3000), 9000 * topics + rng.integers(60, size=3000), np.arange(3001))
+    )
+    lost, y = rng.random(3000) < np.repeat([0.05, 0], 1500), x + 2 * topics
+    for value in (code, np.nan):
+        X = sparse.hstack([np.where(lost, value, x)[:, None], words], "csr")
+        model = sg.OrthogonalGreedyRegressor(4, random_state=0).fit(X[:1500], y[:1500])
+        scores.append(model.score(X[1500:], y[1500:]))
+    assert scores[0] > scores[1] - 0.01 > 0.9

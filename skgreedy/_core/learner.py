@@ -193,6 +193,8 @@ class Learner(Estimator, ABC):
         if n_rows not in _REFITS:
             return False
         rows, old = Samples(*concatenate(chunks)), self.__dict__.get("_encoder_")
+        if n_rows >= _SHORT_STREAM:
+            self._schema_.check_guesses(self, rows.X)
         holdout = self._holdout(None, rows, None, training.seed)
         wide = old.projection is not None if old else is_wide(rows.X, stream=True)
         encoder, columns, features = self._fit_encoder(rows, holdout, wide, stream=True)

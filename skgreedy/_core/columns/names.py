@@ -1,5 +1,6 @@
 """What features are called."""
 
+import math
 from typing import Any
 
 from skgreedy._core.columns.encoder import EFFECT, MATCH, MISSING, VALUE, Encoder
@@ -22,7 +23,7 @@ def feature_names(estimator: Any, encoder: Encoder, schema: Schema) -> list[str]
         name, code = columns[column], low / 2 + high / 2
         forms = {
             VALUE: name,
-            MATCH: f"{name}={schema.names.get(low, f'{code:.7g}')}",
+            MATCH: f"{name}={schema.names.get(low, f'{code:.7g}')}" if code < math.inf else "0",
             MISSING: f"{name} is {'missing' if gain > 0 else 'present'}",
             EFFECT: f"{name}: effect {link}",
         }

@@ -115,8 +115,8 @@ def inspect(
     distinct, counts = np.unique(np.concatenate([values, known, suspects]), return_counts=True)
     usual, codes = np.ones(len(distinct), bool), []
     if len(distinct) > 2:
-        start = distinct.searchsorted(known[[0, -1]]) if len(known) else _core(distinct)
-        first, last = _usual_run(distinct, counts, *start, 3 + _MAX_OUTLIERS * len(values))
+        first, last = distinct.searchsorted(known[[0, -1]]) if len(known) else _core(distinct)
+        first, last = _usual_run(distinct, counts, first, last, 3 + _MAX_OUTLIERS * len(values))
         rest = counts[first : last + 1]
         if len(known) or rest.sum() - rest.max() >= MIN_ROWS:
             low, high = distinct[first], distinct[last]

@@ -5,10 +5,14 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy import sparse
 
+from skgreedy._core.columns.outliers import inspect
 from skgreedy._core.compile import kernel
 from skgreedy._core.rollback import overwrite
 from skgreedy._core.saving import record
 from skgreedy._core.typing import Array, Table
+
+# Pairs of a column and a value that stands for "missing" in it.
+Codes = tuple[tuple[int, float], ...]
 
 # Beside the linear scores, a model sees the columns that at least this share of rows use, and
 # those most correlated with the target; so many of each at most.
@@ -25,12 +29,33 @@ _MAX_STEPS, _TOLERANCE = 40, 1e-2
 _POWER_STEPS, _MAX_SWEEPS = 4, 20
 
 
-def _finite(X: Table) -> Table:
-    """Return X as a CSR array in which a gap counts as 0."""
+def _finite(X: Table, codes: Codes = ()) -> Table:
+    """Return X as a CSR array in which a gap counts as 0, and so does a code for one."""
     X = sparse.csr_array(X)
-    if np.isnan(X.data).any():
-        X = sparse.csr_array((np.nan_to_num(X.data), X.indices, X.indptr), X.shape)
+    gaps = np.isnan(X.data)
+    for column, code in codes:
+        entries = np.flatnonzero(X.indices == column)
+        gaps[entries] |= np.isclose(X.data[entries], code, rtol=1e-6, atol=0)
+    if gaps.any():
+        X = sparse.csr_array((np.where(gaps, 0, X.data), X.indices, X.indptr), X.shape)
     return X
+
+
+def _frequent_columns(X: Table) -> Array:
+    counts = np.bincount(X.indices, minlength=X.shape[1])
+    frequent = np.argsort(-counts, kind="stable")[:_MAX_FREQUENT]
+    return frequent[counts[frequent] >= _FREQUENT * X.shape[0]]
+
+
+@np.errstate(over="ignore", invalid="ignore")
+def _find_codes(X: Table) -> Codes:
+    """Look for codes for "missing" in the columns that have enough values to tell."""
+    frequent, none = _frequent_columns(X), np.empty(0)
+    return tuple(
+        (column, code)
+        for column, values in zip(frequent.tolist(), X[:, frequent].toarray().T, strict=True)
+        for code in inspect(values.astype(float), np.zeros(len(values)), np.inf, none, none).codes
+    )
 
 
 def squared_norms(X: Table) -> Array:
@@ -48,10 +73,11 @@ class Projection:
 
     kept: Array
     weights: Array
+    codes: Codes = ()
 
     def transform(self, X: Table) -> Array:
         X = sparse.csr_array(X)
-        return np.hstack([X[:, self.kept].toarray(), _times(_finite(X), self.weights)])
+        return np.hstack([X[:, self.kept].toarray(), _times(_finite(X, self.codes), self.weights)])
 
     def pull_back(self, values: Array) -> Array:
         """Multiply by the transpose: (..., projected columns) to (..., columns of X)."""
@@ -105,8 +131,6 @@ def _ridge(X: Table, targets: Array, weights: Array, penalties: Array, start: Ar
 
 def _informative_columns(X: Table, targets: Array, weights: Array, scores: bool) -> Array:
     counts = np.bincount(X.indices, minlength=X.shape[1])
-    frequent = np.argsort(-counts, kind="stable")[:_MAX_FREQUENT]
-    frequent = frequent[counts[frequent] >= _FREQUENT * X.shape[0]]
     centred = (targets - np.average(targets, axis=0, weights=weights)) * weights[:, None]
     variances = X.power(2).T @ weights - (X.T @ weights) ** 2 / weights.sum()
     evidence = ((X.T @ centred) ** 2 / (centred.var(axis=0) + 1e-300)).max(axis=1)
@@ -116,7 +140,7 @@ def _informative_columns(X: Table, targets: Array, weights: Array, scores: bool)
         # The scores speak for the rare columns, and for any that chance could have picked.
         rare = counts[best] < _FREQUENT * X.shape[0] / 10
         best = best[~rare & (evidence[best] > 2 * np.log(X.shape[1]))]
-    return np.union1d(frequent, best)
+    return np.union1d(_frequent_columns(X), best)
 
 
 def fit_scores(
@@ -127,7 +151,8 @@ def fit_scores(
     A row's scores come from the other folds, or they would flatter themselves.
     """
     raw, n_scores = sparse.csr_array(X), targets.shape[1] * scores
-    X, used = _compact(_finite(X))
+    codes = _find_codes(_finite(X))
+    X, used = _compact(_finite(X, codes))
     unit = float(np.median(np.abs(X.data[:: 1 + X.nnz // 4096]))) if X.nnz else 1.0
     X = X / (unit or 1.0)
     X.data.clip(-1e12, 1e12, out=X.data)
@@ -161,14 +186,14 @@ def fit_scores(
     precisions = np.full(raw.shape[1], penalty)
     precisions[used] += X.power(2).T @ weights
     table = np.hstack([raw[:, kept].toarray(), crossed.astype(raw.dtype)])
-    return Projection(kept, full), table, precisions * (unit or 1.0) ** 2
+    return Projection(kept, full, codes), table, precisions * (unit or 1.0) ** 2
 
 
 def update_scores(
     projection: Projection, precisions: Array, X: Table, targets: Array, weights: Array
 ) -> tuple[Projection, Array]:
     """Learn from more rows. The earlier ones hold each weight in place by its precision."""
-    (X, used), coef = _compact(_finite(X).astype(float)), projection.weights
+    (X, used), coef = _compact(_finite(X, projection.codes).astype(float)), projection.weights
     if coef.shape[1] < targets.shape[1]:
         coef = np.pad(coef, [(0, 0), (0, targets.shape[1] - coef.shape[1])])
     start = np.zeros((len(used), targets.shape[1]))

@@ -1,7 +1,7 @@
 """Read X, in any container, as a table of floats with one column for each of its own."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from numbers import Integral
 from typing import Any
@@ -14,12 +14,13 @@ from sklearn.utils.validation import validate_data
 
 from skgreedy._core.columns.categories import MAX_CATEGORIES
 from skgreedy._core.columns.encoder import Encoder
-from skgreedy._core.columns.values import CATEGORY, EMPTY, NUMBER, read_column
+from skgreedy._core.columns.values import CATEGORY, EMPTY, NUMBER, check_categories, read_column
 from skgreedy._core.saving import record
 from skgreedy._core.typing import Array, Data, Table
 from skgreedy._core.validation import FLOATS, check_names
 
 _SPARE_NAMES = 2 * MAX_CATEGORIES
+_ROWS_TO_TELL = 64  # What a column of text holds.
 
 
 @record
@@ -30,6 +31,8 @@ class Schema:
     kinds: Array
     # The text behind the codes of categories.
     names: dict[float, str] = field(default_factory=dict)
+    # The columns that count as categories only because of how their first values looked.
+    guessed: tuple[int, ...] = ()
 
     @cached_property
     def is_numeric(self) -> bool:
@@ -52,7 +55,11 @@ class Schema:
     def keeping(self, codes: Array) -> "Schema":
         """Return the schema with only these codes' names."""
         kept = sorted(self.names.keys() & codes.tolist())
-        return Schema(self.kinds, {code: self.names[code] for code in kept})
+        return replace(self, names={code: self.names[code] for code in kept})
+
+    def check_guesses(self, estimator: Any, table: Table) -> None:
+        for column in self.guessed:
+            check_categories(table[:, column], self.names, column_label(estimator, column))
 
     def categories(self, encoder: Encoder) -> list[Array | None]:
         """Return, for each column of categories, the names of those that the encoder knows."""
@@ -109,6 +116,13 @@ def _declared(estimator: Any, width: int) -> Array:
     return mask
 
 
+def _values(series: nw.Series, categorical: bool) -> Array:
+    if categorical and series.null_count():
+        # As an array, an Arrow dictionary gives its nulls the name of a category.
+        return np.fromiter(series.to_list(), object, len(series))
+    return series.to_numpy()
+
+
 class _Columns:
     """One view of frames, arrays and lists."""
 
@@ -127,7 +141,7 @@ class _Columns:
             plain = (nw.Float32, nw.Float64, nw.Boolean)
             self.numeric = np.array([t.is_integer() or t in plain for t in types])
             self.categorical = np.array([t in (nw.Categorical, nw.Enum) for t in types])
-            self.column = lambda j: frame.get_column(titles[j]).to_numpy()
+            self.column = lambda j: _values(frame.get_column(titles[j]), self.categorical[j])
             self.whole = frame.to_numpy() if self.numeric.all() else None
             self.shape = frame.shape
             return
@@ -186,7 +200,9 @@ def read_table(
         table = np.ascontiguousarray(transposed.T)
     _refuse_infinity(estimator, table)
     learned = used is None and not names.keys() <= schema.names.keys()
-    return table, Schema(kinds, schema.names | names if learned else schema.names)
+    unsure = (kinds == CATEGORY) & (schema.kinds == EMPTY) & (table.shape[0] < _ROWS_TO_TELL)
+    guessed = (*schema.guessed, *np.flatnonzero(unsure).tolist())
+    return table, Schema(kinds, schema.names | names if learned else schema.names, guessed)
 
 
 def _float_type(table: Table) -> np.dtype:

@@ -16,7 +16,7 @@ from skgreedy._core.typing import Array
 EMPTY, NUMBER, CATEGORY, DATE, DURATION = range(5)
 _KIND_NAMES = ["gaps", "numbers", "categories", "dates", "durations"]
 
-# A text column is meant as numbers if this share of its rows look like them.
+# A text column is meant as numbers, or as dates, if this share of its rows look like them.
 _NEARLY_ALL = 0.8
 # So few different whole numbers lose nothing as categories.
 _FEW_INTEGERS = 16
@@ -26,6 +26,8 @@ _DECIMAL = re.compile(
 )
 _DATE = re.compile(r"\d{4}-\d\d-\d\d([ T]\d\d:\d\d(:\d\d(\.\d+)?)?(Z|[-+]\d\d:?\d\d)?)?", re.ASCII)
 _EPOCH = dt.datetime(1970, 1, 1, tzinfo=dt.UTC)
+_DURATIONS = (dt.timedelta, np.timedelta64, dt.time)
+_SYNONYMS = {"True": "1", "False": "0"}
 
 
 def is_missing(value: Any) -> bool:
@@ -37,7 +39,7 @@ def is_missing(value: Any) -> bool:
 def _kind_of(value: Any, label: str) -> int:
     if isinstance(value, str | bytes):
         return CATEGORY
-    if isinstance(value, dt.timedelta | np.timedelta64 | dt.time):
+    if isinstance(value, _DURATIONS):
         return DURATION
     if isinstance(value, Real | Decimal | np.bool_):
         return NUMBER
@@ -86,17 +88,28 @@ def _array_seconds(values: Array) -> Array:
     return microseconds / np.timedelta64(1, "s")
 
 
+def _date_in(text: str) -> dt.datetime | None:
+    try:
+        return dt.datetime.fromisoformat(text) if _DATE.fullmatch(text) else None
+    except ValueError:  # Such as "0000-00-00".
+        return None
+
+
 def category_name(value: Any) -> str:
     """Return the text that stands for a category, whatever its type: 7, 7.0 and "7" are one."""
     if isinstance(value, bytes):
         return value.decode(errors="backslashreplace")
     if isinstance(value, float | np.floating | Decimal) and float(value).is_integer():
         return str(int(value))
-    return repr(_seconds(value)) if isinstance(value, np.datetime64 | dt.date) else str(value)
+    if isinstance(value, np.datetime64 | dt.date):
+        return str(np.datetime_as_string(np.datetime64(round(_seconds(value) * 1e6), "us"), "auto"))
+    return f"{_seconds(value)} s" if isinstance(value, _DURATIONS) else str(value)
 
 
 def category_code(name: str) -> float:
     """Return a hash that a float64 holds exactly. It needs no table, so a stream can be cut."""
+    date = _date_in(name)
+    name = category_name(date) if date else _SYNONYMS.get(name, name)
     return int.from_bytes(blake2b(name.encode(errors="surrogatepass"), digest_size=6).digest())
 
 
@@ -104,7 +117,7 @@ def _kind_of_text(items: list[Any], counts: Array, label: str) -> int:
     """Return what a column with text in it is meant to hold."""
     step = 1 + len(items) // 512
     some = Counter({str(v): n for v, n in zip(items[::step], counts[::step], strict=True) if v})
-    if all(map(_DATE.fullmatch, some)):
+    if sum(some[text] for text in some if _DATE.fullmatch(text)) >= _NEARLY_ALL * some.total():
         return DATE if some else CATEGORY
     decimals = {text for text in some if _DECIMAL.fullmatch(text)}
     numbers = decimals | {text for text in some if _NUMBER.fullmatch(text)}
@@ -129,8 +142,8 @@ def _kind_of_text(items: list[Any], counts: Array, label: str) -> int:
 def _converted(value: Any, kind: int, label: str) -> float:
     if value is None:
         return np.nan
-    if isinstance(value, str) and kind == DATE and _DATE.fullmatch(value):
-        return _seconds(dt.datetime.fromisoformat(value))
+    if isinstance(value, str) and kind == DATE and (date := _date_in(value)):
+        return _seconds(date)
     if isinstance(value, str) and kind == NUMBER and _NUMBER.fullmatch(value):
         return float(value)
     if _kind_of(value, label) != kind:
@@ -145,14 +158,15 @@ def read_column(values: Array, kind: int, label: str, names: dict[float, str]) -
     """Return a column as floats, and its kind. The names of its categories go into `names`."""
     if values.dtype.kind == "c":
         raise ValueError(f"Complex data not supported, but column {label} is complex.")
+    if values.ndim > 1:
+        raise TypeError(f"Column {label} holds several values a row. Give each a column.")
     own = {"M": DATE, "m": DURATION}.get(values.dtype.kind, NUMBER)
     if values.dtype.kind in "biufmM" and kind in (own, EMPTY):
         floats = values if own == NUMBER else _array_seconds(values)
         return floats, kind if kind != EMPTY or np.isnan(floats).all() else own
     items, inverse = _distinct(values, label)
     one_of_each_type = {type(item): item for item in items if item is not None}.values()
-    kinds = [_kind_of(item, label) for item in one_of_each_type]
-    if kind == EMPTY and kinds:
+    if kind == EMPTY and (kinds := [_kind_of(item, label) for item in one_of_each_type]):
         kind = _kind_of_text(items, np.bincount(inverse), label) if CATEGORY in kinds else kinds[0]
     if kind != CATEGORY:
         return np.array([_converted(item, kind, label) for item in items])[inverse], kind
@@ -160,3 +174,13 @@ def read_column(values: Array, kind: int, label: str, names: dict[float, str]) -
     codes = [category_code(text) if text else np.nan for text in texts]
     names.update((code, text) for code, text in zip(codes, texts, strict=True) if text)
     return np.array(codes, float)[inverse], kind
+
+
+def check_categories(codes: Array, names: dict[float, str], label: str) -> None:
+    """Refuse a column that only its first few values made look like categories."""
+    distinct, counts = np.unique(codes[~np.isnan(codes)], return_counts=True)
+    if (kind := _kind_of_text([names[c] for c in distinct.tolist()], counts, label)) != CATEGORY:
+        raise ValueError(
+            f"Column {label} is text that began like categories, but holds {_KIND_NAMES[kind]}. "
+            "Convert it to those, or list it in categorical_features, and start again from a clone."
+        )

@@ -9,7 +9,7 @@ from skgreedy._core.typing import Array
 from skgreedy.annealing._model.codebook import Codebook, Scores
 from skgreedy.annealing._model.predictor import read
 from skgreedy.annealing._model.readers import nearest
-from skgreedy.annealing._model.space import Space
+from skgreedy.annealing._model.space import FAR, Space
 from skgreedy.annealing._solvers.annealer import Annealer, Log, Schedule, sample_by_group
 from skgreedy.annealing._solvers.partition import Partition
 from skgreedy.annealing._solvers.scaling import plain_space
@@ -21,6 +21,7 @@ _OVERSHOOT, _MAX_EXTRA = 3, 2048
 # Rows a cluster that annealing and merging look at. A sample below the least saves no time.
 _ANNEALED_ROWS, _MERGED_ROWS, _MIN_ROWS = 60, 300, 2000
 _NODE_NUMBERS = 40_000  # A tree's node may look at this many numbers, however few its children.
+_ROUNDING_SHARE = {4: 1e-6, 8: 1e-26}  # Of the distortion, what rounding leaves of an exact fit.
 _FLOAT32_RESOLUTION = 1e-4  # Of the centres' spread. A smaller distortion is mostly rounding.
 
 
@@ -51,7 +52,8 @@ def fit_mixture(
         winners, distances = read(nearest, [*above, last], X, shape.beam_width, n_jobs).T
         last = last.tallied(winners := winners.astype(np.int32), weights, distances)
         spread = last.masses @ last.space.from_centre(last.points)
-        if last.space.precision == "float64" or last.errors.sum() > _FLOAT32_RESOLUTION * spread:
+        resolved = last.errors.sum() > _FLOAT32_RESOLUTION * spread and np.ptp(last.points) < FAR
+        if last.space.precision == "float64" or resolved:
             break
     some = slice(0, None, 1 + len(X) // _MIN_ROWS)
     last = _with_likeliest_temperature(last, last.space.embed(X[some]), weights[some])
@@ -137,7 +139,7 @@ def choose_size(
         if not len(sizes) or total <= 0:
             return 1
         # The floor makes the first K that fits the rows exactly the best.
-        left = np.maximum((within[sizes] + hidden) / total, 1e-6)
+        left = np.maximum((within[sizes] + hidden) / total, _ROUNDING_SHARE[cells.Z.itemsize])
         place = ((1 - left) * (n_rows - sizes) / ((sizes - 1) * left)).argmax()
         best, margin = int(sizes[place]), 1 + int(sizes[place]) // 20
         if best < 24:

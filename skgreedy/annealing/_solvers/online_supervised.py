@@ -28,6 +28,7 @@ _FIRST_RATE, _STEADY_ROWS = (1.6, 3.0), (4000, 8000)  # Narrow and wide. One pas
 _RATE_AFTER_FIT = 0.25  # The reservoir then holds only stand-ins for the old rows.
 _TUNED_MEMORY = 3.0  # Under tuning, the pull to the mean serves only to place young prototypes.
 _YOUNG_ROWS, _MAX_REPLAYS = 6000, 2  # A young level gains most from replay.
+_MAGNIFIED = 4  # A column that grows so many times in a rescaling had next to no say before.
 
 
 @dataclass
@@ -163,6 +164,7 @@ class SupervisedStream(Stream):
             level = Codebook.of(space, space.embed(X[:1])[:, :-1], np.zeros(1), 1.0, labels[:1])
         else:
             level = replace(self.levels[0].moved_to(space), temperature=1.0)
+            level = _without_drift(level, self.levels[0].space, space.embed(X)[:, :-1])
             if settings.half_life is not None:
                 level = _with_idle_moved(level, space.embed(X), labels, rng)
         self.levels = [level]
@@ -288,6 +290,14 @@ class RegressorStream(SupervisedStream):
             self._resize(*with_new_prototypes(level, cells, points, zeros, zeros, masses))
         self._trim(budget, len(level), settings)
         self._replay(settings, rng)
+
+
+def _without_drift(level: Codebook, before: Space, z: Array) -> Codebook:
+    """Centre the coordinates that tuning moved far out, in columns that were too small to count."""
+    low, high = z.min(axis=0), z.max(axis=0)
+    outside = np.abs(level.points - (low + high) / 2) > high - low
+    magnified = before.unit > _MAGNIFIED * level.space.unit
+    return replace(level, points=np.where(outside & magnified, 0, level.points))
 
 
 def _with_idle_moved(
