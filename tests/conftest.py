@@ -3,9 +3,10 @@ import pytest
 
 @pytest.fixture
 def figures():
-    """Draw off screen, and close the figures afterwards."""
+    """Draw off screen, with no figures left before or after."""
     import matplotlib.pyplot as plt
 
     plt.switch_backend("agg")
+    plt.close("all")
     yield
     plt.close("all")

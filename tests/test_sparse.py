@@ -44,7 +44,7 @@ def documents(n_rows, n_topics=2, own_share=0.2, seed=0, width=50_000):
 @each(SUPERVISED + CLUSTERERS)
 @METHODS
 def test_a_narrow_matrix_gives_the_result_of_its_array(model, method):
-    X = sparse.random_array((300, 30), density=0.2, rng=0).toarray()
+    X = sparse.random_array((300, 30), density=0.2, random_state=0).toarray()
     y = (X[:, :5].sum(axis=1) > 0.4) * 1
     expected = getattr(clone(model), method)(X, y).predict(X)
     for form in (sparse.csr_matrix, sparse.csc_array, sparse.coo_array):
