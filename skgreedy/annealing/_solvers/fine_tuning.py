@@ -18,6 +18,7 @@ _BATCH_ROWS = 256  # With fewer, the update of the prototypes costs more than th
 _STEPS_A_ROOT_ROW, _MIN_STEPS = 12, 60  # The steps grow as the square root of the rows.
 _N_ROUNDS, _LAST_HEATED_ROUND = 8, 5  # The last rounds settle at a fixed temperature.
 _RATE_DECAY = 1.5  # The rate is level for a third of the steps, and then falls to 0.
+_MARGIN_HEATING = 1.2  # Tuning a little hotter than is calibrated widens the margins.
 _ERROR_DECAY = 8  # A row that was wrong stays likely to be drawn for a few passes.
 _FINISH_RATE, _FINISH_SHARE = 0.3, 6  # Held-out rows join for a sixth more steps, gently.
 # A tree's level cannot shrink to suit its rows. With more numbers to learn from each than this,
@@ -100,7 +101,7 @@ class Trial:
         for number, part in enumerate(progress(rounds, verbose, "fine-tuning")):
             self._advance(part)
             if held_out is not None and self._task.calibrates and number <= _LAST_HEATED_ROUND:
-                factor = self._task.validate(self.level, held_out)[0]
+                factor = self._task.validate(self.level, held_out)[0] / _MARGIN_HEATING
                 self.level = self.level.heated(factor**-0.5)
         self.heating = self.level.temperature / first
 
