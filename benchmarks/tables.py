@@ -81,6 +81,7 @@ def _contender(model: Any, method: str, name: str, by_hand: bool, run: Run) -> N
 
 def _against_pipeline(models: list[Any], method: str) -> None:
     for model in models:
+        _contender(model, method, _names(model)[0], False, Run(0))  # Loads the kernels.
         pairs = [
             compare(
                 f"{model} {method}, {name}",
