@@ -396,7 +396,7 @@ def test_importances_pick_the_columns_that_matter(model, method):
 
 def test_importances_of_a_linear_model_are_its_standardised_slopes():
     X = np.random.default_rng(0).normal(size=(4000, 3)) * [1, 100, 0.01]
-    model = sg.OrthogonalGreedyRegressor(3, dictionary="features", alpha=0)
+    model = sg.OrthogonalGreedyRegressor(3, dictionary="features", alpha=0, random_state=0)
     assert_allclose(
         model.fit(X, X @ [5, 0.03, 200]).feature_importances_, [0.5, 0.3, 0.2], atol=0.02
     )

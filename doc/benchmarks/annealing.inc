@@ -36,10 +36,10 @@ accurate of C = 1 and C = 10, calibrated by libsvm; on MNIST it is one run with 
 ========  ==============  ===========  ========  =========  ======  ===========
 set       model           accuracy, %  log loss  saved, kB  fit, s  predict, ms
 ========  ==============  ===========  ========  =========  ======  ===========
-letter    758 prototypes  97.4         0.094     133        0.72    2.5
+letter    758 prototypes  97.3         0.094     133        0.72    2.5
 ..        kNN             95.2                   1,150      0.002   66
 ..        SVC             97.0         0.115     2,160      5.6     965
-satimage  199 prototypes  91.4         0.246     75         0.64    0.5
+satimage  199 prototypes  91.5         0.246     75         0.64    0.5
 ..        kNN             90.5                   675        0.001   12
 ..        SVC             90.4         0.249     408        0.38    89
 shuttle   202 prototypes  99.93        0.0059    26         1.1     3.5
@@ -48,7 +48,7 @@ shuttle   202 prototypes  99.93        0.0059    26         1.1     3.5
 pima      28 prototypes   78.6         0.433     6          0.27    0.1
 ..        kNN             75.5                   71         0.001   1.8
 ..        SVC             81.8         0.436     30         0.02    1.5
-MNIST     510 prototypes  98.1         0.063     1,860      6.8     32
+MNIST     510 prototypes  97.9         0.063     1,860      6.8     32
 ..        kNN             96.9                   189,000    0.01    5,760
 ..        SVC             98.4                   74,300     112     28,700
 ========  ==============  ===========  ========  =========  ======  ===========

@@ -15,7 +15,7 @@ from skgreedy.annealing._tasks.base import Criterion, SupervisedTask
 _NEGLIGIBLE_WEIGHT = 1e-3  # Mistakes on rows of less than this, of the mean, earn no prototype.
 _UNIT_TOLERANCE = (3, 30)  # Narrow and wide. Many columns are more often of one kind, as pixels.
 _MARGIN_SHARE = 0.35  # Of the median margin: at this temperature most rows feel a rival class.
-_MILD_LOG_ODDS = 5.0  # Class weights beyond this start hotter, or distances would outweigh them.
+_MILD_LOG_ODDS = 2.5  # Class weights beyond this start hotter, or distances would outweigh them.
 _DROPOUT = 0.2  # Keeps a prototype from relying on its neighbours.
 _NOISY_ERROR = 0.07  # Below this error rate there is less noise to resist, and less dropout.
 _ODDS_PER_ERROR, _MIN_ODDS = 20, 0.02  # Rows that are surely right teach little, so come seldom.
