@@ -58,8 +58,8 @@ SVC wins on MNIST, and on pima's 192 test rows. On 3 x 5 folds of all of pima, w
 
 ``python -m benchmarks.annealing budgets units authors_package``
 
-With a fixed size, letter scores 97.4% with 800 prototypes, satimage 91.6% with 240, shuttle 99.93%
-with 100 and MNIST 98.1% with 500. Raw tables, also with one column times 1,000, score within 0.04
+With a fixed size, letter scores 97.4% with 800 prototypes, satimage 91.6% with 240 and shuttle 99.93%
+with 100. Raw tables, also with one column times 1,000, score within 0.04
 points of standardised ones. With 60 prototypes on satimage, we score 90.2% in 0.25 s, and the package of
 Mavridis & Baras 83.0% in 28 s.
 
