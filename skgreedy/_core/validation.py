@@ -78,11 +78,3 @@ def check_weights(sample_weight: Data, n_rows: int, *, allow_all_zero: bool = Fa
     if not allow_all_zero and not weights.any():
         raise ValueError("Every sample weight is zero; give at least one row a positive weight.")
     return weights
-
-
-def drop_weightless(weights: Array, *arrays: Array) -> tuple[Array, ...]:
-    """Return the weights and the arrays without their rows of weight 0."""
-    if weights.all():
-        return (weights, *arrays)
-    kept = weights > 0
-    return tuple(array[kept] for array in (weights, *arrays))
