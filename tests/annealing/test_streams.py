@@ -52,7 +52,7 @@ def test_a_stream_sorted_by_class_forgets_none(make):
     order = np.tile(np.arange(0, len(X), 2), 8)
     order = order[np.argsort(y[order], kind="stable")]
     predicted = stream(make(random_state=0), X[order], y[order]).predict(X[1::2])
-    assert min(np.mean(predicted[y[1::2] == digit] == digit) for digit in range(10)) > 0.75
+    assert min(np.mean(predicted[y[1::2] == digit] == digit) for digit in range(10)) > 0.8
 
 
 @CLASSIFIERS
