@@ -51,9 +51,10 @@ def _frequent_columns(X: Table) -> Array:
 def _find_codes(X: Table) -> Codes:
     """Look for codes for "missing" in the columns that have enough values to tell."""
     frequent, none = _frequent_columns(X), np.empty(0)
+    columns = _finite(X[:, frequent]).toarray().T
     return tuple(
         (column, code)
-        for column, values in zip(frequent.tolist(), X[:, frequent].toarray().T, strict=True)
+        for column, values in zip(frequent.tolist(), columns, strict=True)
         for code in inspect(values.astype(float), np.zeros(len(values)), np.inf, none, none).codes
     )
 
@@ -151,8 +152,8 @@ def fit_scores(
     A row's scores come from the other folds, or they would flatter themselves.
     """
     raw, n_scores = sparse.csr_array(X), targets.shape[1] * scores
-    codes = _find_codes(_finite(X))
-    X, used = _compact(_finite(X, codes))
+    codes = _find_codes(raw)
+    X, used = _compact(_finite(raw, codes))
     unit = float(np.median(np.abs(X.data[:: 1 + X.nnz // 4096]))) if X.nnz else 1.0
     X = X / (unit or 1.0)
     X.data.clip(-1e12, 1e12, out=X.data)
