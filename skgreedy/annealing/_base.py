@@ -25,7 +25,7 @@ from skgreedy.annealing._model.divergences import BY_NAME, Divergence, check_dom
 from skgreedy.annealing._model.predictor import PrototypeModel, Reader, read
 from skgreedy.annealing._solvers.annealer import Schedule
 from skgreedy.annealing._solvers.online import PERIOD, Stream, widened
-from skgreedy.annealing._solvers.settings import Problem, Settings, Solution
+from skgreedy.annealing._solvers.settings import AnnealingSettings, Problem, Solution
 from skgreedy.annealing._solvers.shape import TreeShape
 from skgreedy.annealing._solvers.warm_start import rows_have_moved
 from skgreedy.annealing._tasks.base import Task
@@ -66,9 +66,9 @@ class AnnealingModel(Learner):
     @abstractmethod
     def _predict(self, X: Array, levels: list[Codebook]) -> Array: ...
 
-    def _settings(self, width: int) -> Settings:
+    def _settings(self, width: int) -> AnnealingSettings:
         keep_stages = getattr(self, "keep_stages", False)
-        return Settings(
+        return AnnealingSettings(
             self._task,
             self.divergence,
             Schedule(self.cooling, self.min_temperature, keep_stages, bool(self.verbose)),

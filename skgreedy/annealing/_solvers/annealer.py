@@ -15,7 +15,9 @@ from skgreedy.annealing._model.space import Space
 from skgreedy.annealing._tasks.base import SupervisedTask
 
 _STEPS_PER_TEMPERATURE = 2  # Splits start near their fixed point, so they settle quickly.
-_MAX_POWER_STEPS, _POWER_TOLERANCE = 30, 5e-4  # For the first critical temperature.
+# For the first critical temperature. A random axis may gain little in its first steps.
+_MIN_POWER_STEPS, _MAX_POWER_STEPS, _POWER_TOLERANCE = 3, 30, 5e-4
+_WARM_START_COLD = 1e-6  # Of the first critical temperature: given prototypes keep their cells.
 _MERGE_GAP = 0.02  # Two prototypes whose divergence is below this share of the temperature are one.
 _SPLIT_REACH = 0.8  # In standard deviations: where the means of a Gaussian's halves lie.
 _ROUNDING = 30  # In machine epsilons. Below this, rounding would decide the association.
@@ -81,7 +83,8 @@ class Annealer:
             self.groups = np.concatenate([groups[kept], self._present[unseen]])
             order = np.argsort(self.groups, kind="stable")
             self.points, self.groups = self.points[order], self.groups[order]
-            self.temperature = min(self.temperature, self._start_hot(1e-6 * self.temperature))
+            cold = _WARM_START_COLD * self.temperature
+            self.temperature = min(self.temperature, self._start_hot(cold))
 
     def _start_hot(self, temperature: float = 1.0) -> float:
         """Settle from scratch, and return the highest critical temperature."""
@@ -91,7 +94,7 @@ class Annealer:
         before, tolerance = 0.0, max(1 / len(self.Z), _POWER_TOLERANCE)
         for number in range(_MAX_POWER_STEPS):
             self.step()
-            if number > 2 and self.critical.max() <= before * (1 + tolerance):
+            if number >= _MIN_POWER_STEPS and self.critical.max() <= before * (1 + tolerance):
                 break
             before = self.critical.max()
         return max(float(self.critical.max()), 1e-12)

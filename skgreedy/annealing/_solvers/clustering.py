@@ -23,6 +23,16 @@ _ANNEALED_ROWS, _MERGED_ROWS, _MIN_ROWS = 60, 300, 2000
 _NODE_NUMBERS = 40_000  # A tree's node may look at this many numbers, however few its children.
 _ROUNDING_SHARE = {4: 1e-6, 8: 1e-26}  # Of the distortion, what rounding leaves of an exact fit.
 _FLOAT32_RESOLUTION = 1e-4  # Of the centres' spread. A smaller distortion is mostly rounding.
+# A tree's node overshoots by as many children as its cheap rows can place, at so many rows each,
+# and has fewer rows a cluster to anneal and to merge.
+_NODE_ROWS_AN_EXTRA, _NODE_ANNEALED_ROWS, _NODE_MERGED_ROWS = 20, 6, 30
+_MIN_SEEDS, _CLUSTERS_A_SEED = 2, 16  # Trial points for clusters that a sample has missed.
+# The quick walk merges one cell in so many at a step. Its best K may be off by one in so many.
+_QUICK_STRIDE, _QUICK_ERROR = 25, 20
+_NULL_ROWS = 30  # Rows a cluster of the Gaussian that K clusters must beat,
+_NULL_MARGIN, _NULL_NOISE = 0.01, 6  # by about three standard errors of the log of a distortion.
+_NULL_SCHEDULE = Schedule(cooling=0.5, floor=1e-9)  # It has no structure for slow cooling to find.
+_TEMPERATURE_STEPS = 4  # Of EM, which starts close, from the hard cells' distortion.
 
 
 def fit_flat_clusters(problem: Problem) -> Solution:
@@ -90,8 +100,9 @@ def find_clusters(
     n_merged = max(_MIN_ROWS, _MERGED_ROWS * most) if size else n_annealed
     if not thorough and size:
         cheap_rows = _NODE_NUMBERS // Z.shape[1]
-        budget = min(budget, most + max(most // 2, cheap_rows // 20))
-        n_annealed, n_merged = max(6 * budget, cheap_rows), max(30 * most, cheap_rows)
+        budget = min(budget, most + max(most // 2, cheap_rows // _NODE_ROWS_AN_EXTRA))
+        n_annealed = max(_NODE_ANNEALED_ROWS * budget, cheap_rows)
+        n_merged = max(_NODE_MERGED_ROWS * most, cheap_rows)
     rows, their_weights = _sample(Z, weights, n_annealed, rng)
     begin = None if start is None else (start, np.zeros(len(start), int))
     annealer = Annealer(space, rows, their_weights, np.zeros(len(rows), int), rng, begin)
@@ -103,7 +114,7 @@ def find_clusters(
     if len(cells.Z) < len(Z) and (thorough or len(cells.points) < size):
         # The sample may have missed a small, far cluster.
         cells = Partition(space, Z, weights, cells.points)
-        cells.seed(2 + size // 16, rng)
+        cells.seed(_MIN_SEEDS + size // _CLUSTERS_A_SEED, rng)
         cells.merge_to(size)
     if thorough:
         cells.settle()
@@ -124,7 +135,7 @@ def choose_size(
     """
     start, within = cells.points, np.full(most + 1, np.inf)
     # A quick walk down the whole path, then single merges around the best size that it shows.
-    top, bottom, stride = most, 1, 25
+    top, bottom, stride = most, 1, _QUICK_STRIDE
     for _ in range(2):
         path = Partition(cells.space, cells.Z, cells.weights, start)
         path.merge_to(top)
@@ -141,8 +152,8 @@ def choose_size(
         # The floor makes the first K that fits the rows exactly the best.
         left = np.maximum((within[sizes] + hidden) / total, _ROUNDING_SHARE[cells.Z.itemsize])
         place = ((1 - left) * (n_rows - sizes) / ((sizes - 1) * left)).argmax()
-        best, margin = int(sizes[place]), 1 + int(sizes[place]) // 20
-        if best < 24:
+        best, margin = int(sizes[place]), 1 + int(sizes[place]) // _QUICK_ERROR
+        if best + 1 < _QUICK_STRIDE:
             break
         top, bottom, stride = min(best + margin, most), best - margin, most + 1
         start = min((points for points in seen if len(points) >= top), key=len, default=seen[0])
@@ -158,16 +169,15 @@ def _beats_one_gaussian(
     centred *= np.sqrt(weights / weights.sum())[:, None]
     gram = centred.T @ centred if len(Z) > Z.shape[1] else centred @ centred.T
     variances = np.linalg.eigvalsh(gram).clip(0)
-    count, width = int(min(n_rows, max(_MIN_ROWS, 30 * size))), len(variances)
+    count, width = int(min(n_rows, max(_MIN_ROWS, _NULL_ROWS * size))), len(variances)
     space = Space(
         "squared_euclidean", np.arange(width), np.zeros(width), np.ones(width), 1, "float32"
     )
     cloud = space.embed(rng.standard_normal((count, width)) * np.sqrt(variances / variances.sum()))
-    null = find_clusters(space, cloud, np.ones(count), size, Schedule(0.5, 1e-9), rng)[0]
+    null = find_clusters(space, cloud, np.ones(count), size, _NULL_SCHEDULE, rng)[0]
     expected = null.distortion / (count * cloud[:, :-1].var(axis=0).sum())
     dimensions = variances.sum() ** 2 / (variances**2).sum()
-    # About three standard errors of the logarithm of a distortion.
-    return bool(expected > left * np.exp(0.01 + 6 / np.sqrt(count * dimensions)))
+    return bool(expected > left * np.exp(_NULL_MARGIN + _NULL_NOISE / np.sqrt(count * dimensions)))
 
 
 def likeliest_temperature(distortion: float, width: int) -> float:
@@ -183,7 +193,7 @@ def _with_likeliest_temperature(codebook: Codebook, Z: Array, weights: Array) ->
     least = distances.min(axis=0)
     log_masses = np.log(codebook.masses + 1e-300)[:, None].astype(Z.dtype)
     distortion = float(least @ weights)
-    for _ in range(4):
+    for _ in range(_TEMPERATURE_STEPS):
         temperature = likeliest_temperature(distortion, width)
         shares = Scores(log_masses - (distances - least) / temperature).associate()
         distortion = float(np.einsum("kb,kb->b", shares, distances) @ weights)

@@ -10,11 +10,15 @@ from skgreedy._core.typing import Array
 from skgreedy.annealing._model.codebook import Codebook, Embedded
 from skgreedy.annealing._model.space import WIDE
 from skgreedy.annealing._solvers.optimizer import start_tuning
-from skgreedy.annealing._solvers.settings import Settings
+from skgreedy.annealing._solvers.settings import AnnealingSettings
 from skgreedy.annealing._tasks.base import SupervisedTask
 
 _SAMPLE_ROWS = 2048  # Enough to measure distances and margins.
 _BATCH_ROWS = 256  # With fewer, the update of the prototypes costs more than the gradient.
+# A batch grows once a row meets less than one prototype in so many, up to a factor; again past so
+# many prototypes; and up to a factor with the width.
+_SPARSE_BEAM, _MAX_BEAM_GROWTH, _MANY_PROTOTYPES, _MAX_WIDTH_GROWTH = 4, 3, 10_000, 2
+_PROBE_ROWS = 64  # Enough to count the prototypes that a beam meets.
 _STEPS_A_ROOT_ROW, _MIN_STEPS = 12, 60  # The steps grow as the square root of the rows.
 _N_ROUNDS, _LAST_HEATED_ROUND = 8, 5  # The last rounds settle at a fixed temperature.
 _RATE_DECAY = 1.5  # The rate is level for a third of the steps, and then falls to 0.
@@ -50,7 +54,7 @@ class Trial:
         level: Codebook,
         rows: Embedded,
         split: Split,
-        settings: Settings[SupervisedTask],
+        settings: AnnealingSettings[SupervisedTask],
         rng: np.random.Generator,
         heating: float = 1.0,
         effort: float = 1.0,
@@ -79,11 +83,12 @@ class Trial:
 
     def _plan(self, sample: Embedded, effort: float) -> None:
         """Set the size and number of the batches."""
-        level, n_rows, some = self.level, len(self._train), sample.take(slice(64))
+        level, n_rows, some = self.level, len(self._train), sample.take(slice(_PROBE_ROWS))
         # Each step updates every prototype, so batches grow with them: the cost a row stays level.
         n_candidates = len(level.score(some.Z, some.beam).values)
-        growth = np.clip(len(level) / n_candidates / 4, 1, 3) * max(1, len(level) / 10_000)
-        batch = int(_BATCH_ROWS * growth * np.clip(level.width / WIDE, 1, 2))
+        growth = np.clip(len(level) / n_candidates / _SPARSE_BEAM, 1, _MAX_BEAM_GROWTH)
+        growth *= max(1, len(level) / _MANY_PROTOTYPES)
+        batch = int(_BATCH_ROWS * growth * np.clip(level.width / WIDE, 1, _MAX_WIDTH_GROWTH))
         n_steps = int(_STEPS_A_ROOT_ROW * np.sqrt(n_rows) * _BATCH_ROWS / batch)
         self._n_steps, self._batch = max(int(n_steps * effort), _MIN_STEPS), min(batch, n_rows)
         self._errors, self._queue = np.ones(len(self._rows.Z), np.float32), np.zeros(0, int)

@@ -18,9 +18,8 @@ _ROWS_TO_VALIDATE, _MAX_FOLDS = 1500, 4  # Fewer rows than this need several fol
 _REFIT_ROWS = 5000  # Up to here, held-out rows are missed enough to pay for a second fit.
 _SHRINK = 4  # Each size tried is this many times smaller: finer steps drown in the noise.
 _OVERFIT_HEATING = 1.5  # A model that held-out rows heated less than this is not too large.
-_PLATEAU_HEATING = (
-    4.0  # Sizes that overfit more than this score alike, so a worse one ends nothing.
-)
+# Sizes that overfit more than this score alike, so a worse one ends nothing.
+_PLATEAU_HEATING = 4.0
 
 
 def fit_flat(problem: Problem) -> Solution:

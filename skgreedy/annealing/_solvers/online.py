@@ -13,7 +13,7 @@ from skgreedy._core.typing import Array
 from skgreedy.annealing._model.codebook import Codebook, Scores
 from skgreedy.annealing._model.predictor import PrototypeModel, route
 from skgreedy.annealing._solvers.annealer import Schedule
-from skgreedy.annealing._solvers.settings import Settings
+from skgreedy.annealing._solvers.settings import AnnealingSettings
 from skgreedy.annealing._solvers.shape import TreeShape
 from skgreedy.annealing._solvers.tree_nodes import cell_members
 
@@ -91,7 +91,7 @@ class Stream(ABC):
     budget: Any = None
 
     @classmethod
-    def after_fit(cls, samples: Samples, winners: Array, settings: Settings) -> Self:
+    def after_fit(cls, samples: Samples, winners: Array, settings: AnnealingSettings) -> Self:
         """Return the state from which a stream can build on a model that `fit` made."""
         n_rows, total = len(samples.X), float(samples.weights.sum())
         budget = settings.shape.plain_budget
@@ -101,7 +101,7 @@ class Stream(ABC):
         self,
         chunk: Samples,
         model: PrototypeModel | None,
-        settings: Settings,
+        settings: AnnealingSettings,
         rng: np.random.Generator,
     ) -> tuple[PrototypeModel, Self]:
         """Return the model and the stream after one more chunk."""
@@ -124,7 +124,9 @@ class Stream(ABC):
         return replace(self, levels=levels, reservoir=reservoir)
 
     @abstractmethod
-    def _learn(self, chunk: Samples, settings: Settings, rng: np.random.Generator) -> None: ...
+    def _learn(
+        self, chunk: Samples, settings: AnnealingSettings, rng: np.random.Generator
+    ) -> None: ...
 
     @abstractmethod
     def _last_level(self) -> Codebook:
@@ -135,10 +137,12 @@ class Stream(ABC):
         other.levels = list(self.levels)
         return other
 
-    def _resume(self, model: PrototypeModel, settings: Settings, rng: np.random.Generator) -> None:
+    def _resume(
+        self, model: PrototypeModel, settings: AnnealingSettings, rng: np.random.Generator
+    ) -> None:
         self.levels = list(model.levels)
 
-    def _model(self, before: PrototypeModel | None, settings: Settings) -> PrototypeModel:
+    def _model(self, before: PrototypeModel | None, settings: AnnealingSettings) -> PrototypeModel:
         last, keep_stages = self._last_level(), settings.schedule.keep_stages
         temperature = self.temperature * last.space.size
         history, stages = ([], []) if before is None else (before.history, before.stages)
@@ -164,7 +168,7 @@ class Stream(ABC):
         return Samples(*self.reservoir.arrays[:3])
 
     def _remember(
-        self, rows: Samples, settings: Settings, rng: np.random.Generator, n_rows: int = 0
+        self, rows: Samples, settings: AnnealingSettings, rng: np.random.Generator, n_rows: int = 0
     ) -> None:
         """Offer rows to the reservoir. They may stand for more, `n_rows`."""
         horizon = max((settings.half_life or np.inf) / np.log(2), _MIN_REMEMBERED)

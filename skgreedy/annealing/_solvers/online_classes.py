@@ -12,7 +12,7 @@ from skgreedy.annealing._model.space import by_width
 from skgreedy.annealing._solvers.online import MEMORY, PERIOD, first_children, with_new_prototypes
 from skgreedy.annealing._solvers.online_supervised import SupervisedStream
 from skgreedy.annealing._solvers.partition import draw_by_need
-from skgreedy.annealing._solvers.settings import Settings
+from skgreedy.annealing._solvers.settings import AnnealingSettings
 
 _MARGIN_HEATING = (1.0, 1.4)  # Narrow and wide. Learning hotter than is calibrated widens margins.
 _CALIBRATION_PERIOD = 16 * PERIOD  # The right temperature changes slowly.
@@ -37,7 +37,7 @@ class ClassifierStream(SupervisedStream):
             other._replace_remembered(1, new_codes[self.remembered.y])
         return other
 
-    def with_waiting_classes(self, waiting: Samples, settings: Settings) -> Codebook:
+    def with_waiting_classes(self, waiting: Samples, settings: AnnealingSettings) -> Codebook:
         """Return the last level to predict with, including the classes whose rows still wait."""
         level, rows = self.levels[-1], self._embed(waiting, settings)
         if grown := self._with_new_classes(rows):
@@ -61,14 +61,14 @@ class ClassifierStream(SupervisedStream):
     def _replay_odds(self, errors: Array) -> Array:
         return np.clip(errors, *_REPLAY_ODDS)
 
-    def _restart(self, settings: Settings) -> None:
+    def _restart(self, settings: AnnealingSettings) -> None:
         if settings.fine_tune:
             self.levels[-1] = self._start_tuning(settings)
         else:
             sample = self._recall(slice(2 * PERIOD), settings)
             self.levels[-1] = settings.task.untuned(self.levels[-1], sample)
 
-    def _deepen_if_ready(self, settings: Settings, rng: np.random.Generator) -> None:
+    def _deepen_if_ready(self, settings: AnnealingSettings, rng: np.random.Generator) -> None:
         """Freeze the last level, and give each of its cells one child: its own class's mean."""
         (X, y, weights), above = self.remembered, self.levels[-1]
         if not (self.ready_to_deepen(settings.shape, self._n_classes) and above.errors.any()):
@@ -106,7 +106,9 @@ class ClassifierStream(SupervisedStream):
         parents, masses = self._parents(new, winners), np.full(len(labels), 1e-9)
         return with_new_prototypes(level, winners, points, labels, parents, masses)
 
-    def _learn_rows(self, rows: Embedded, settings: Settings, rng: np.random.Generator) -> None:
+    def _learn_rows(
+        self, rows: Embedded, settings: AnnealingSettings, rng: np.random.Generator
+    ) -> None:
         n_classes = self._n_classes
         if grown := self._with_new_classes(rows):
             self._resize(*grown)
@@ -121,7 +123,7 @@ class ClassifierStream(SupervisedStream):
         )
 
     def _step(
-        self, rows: Embedded, n_classes: int, settings: Settings, rng: np.random.Generator
+        self, rows: Embedded, n_classes: int, settings: AnnealingSettings, rng: np.random.Generator
     ) -> float:
         """Absorb, tune on and split for some rows. Return how skewed their classes are."""
         level, task = self.levels[-1], settings.task
@@ -159,7 +161,7 @@ class ClassifierStream(SupervisedStream):
         needs: Array,
         cells: Array,
         n_classes: int,
-        settings: Settings,
+        settings: AnnealingSettings,
         rng: np.random.Generator,
     ) -> None:
         """Split the cells of badly served rows, towards those rows."""
@@ -189,7 +191,7 @@ class ClassifierStream(SupervisedStream):
         self._trim(budget, len(level), settings)
 
     def _with_fair_share(
-        self, level: Codebook, rows: Embedded, skewed: bool, settings: Settings
+        self, level: Codebook, rows: Embedded, skewed: bool, settings: AnnealingSettings
     ) -> Codebook:
         """Give a class that is new, or that floods the stream, no more than its share."""
         if self.optimizer is None or self.n_seen <= PERIOD:

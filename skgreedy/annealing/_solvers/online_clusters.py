@@ -28,7 +28,7 @@ from skgreedy.annealing._solvers.online import (
 )
 from skgreedy.annealing._solvers.partition import Partition, draw_by_need
 from skgreedy.annealing._solvers.scaling import plain_space
-from skgreedy.annealing._solvers.settings import Settings
+from skgreedy.annealing._solvers.settings import AnnealingSettings
 from skgreedy.annealing._solvers.shape import TreeShape
 
 
@@ -45,7 +45,9 @@ class ClusterStream(Stream):
         clusters = self.clusters and widened([self.clusters], shape)[0]
         return replace(super().widened(shape, n_new), clusters=clusters)
 
-    def _resume(self, model: PrototypeModel, settings: Settings, rng: np.random.Generator) -> None:
+    def _resume(
+        self, model: PrototypeModel, settings: AnnealingSettings, rng: np.random.Generator
+    ) -> None:
         super()._resume(model, settings, rng)
         self.clusters = model.levels[0] if len(model.levels) == 1 else None
 
@@ -53,7 +55,7 @@ class ClusterStream(Stream):
         super()._reweigh(factor)
         self.merge_cost *= factor
 
-    def _learn(self, chunk: Samples, settings: Settings, rng: np.random.Generator) -> None:
+    def _learn(self, chunk: Samples, settings: AnnealingSettings, rng: np.random.Generator) -> None:
         (X, _, weights), shape = chunk, settings.shape
         if shape.is_auto and shape.columns is not None and not self.levels:
             raise ValueError(
@@ -91,12 +93,14 @@ class ClusterStream(Stream):
         distortion = last.errors.sum() / max(last.masses.sum(), 1e-300)
         return replace(last, temperature=likeliest_temperature(distortion, last.width))
 
-    def _space(self, X: Array, depth: int, settings: Settings, rng: np.random.Generator) -> Space:
+    def _space(
+        self, X: Array, depth: int, settings: AnnealingSettings, rng: np.random.Generator
+    ) -> Space:
         columns, rows = settings.shape.columns_at(depth), Samples(X, X[:, 0], np.ones(len(X)))
         # The rows still to come may lie far from these, where float32 could not tell them apart.
         return plain_space(rows, settings, columns, rng, "float64")
 
-    def _recentre(self, X: Array, settings: Settings, rng: np.random.Generator) -> None:
+    def _recentre(self, X: Array, settings: AnnealingSettings, rng: np.random.Generator) -> None:
         distinct = {row.tobytes(): row for row in np.vstack([self.remembered.X, X])}
         space = self._space(np.array(list(distinct.values())), 0, settings, rng)
         if not self.levels:
@@ -111,7 +115,7 @@ class ClusterStream(Stream):
         self.levels, self.merge_cost = [moved(self.levels[0])], self.merge_cost * ratio
         self.clusters = self.clusters and moved(self.clusters)
 
-    def _deepen(self, settings: Settings, rng: np.random.Generator) -> None:
+    def _deepen(self, settings: AnnealingSettings, rng: np.random.Generator) -> None:
         """Freeze the last level. Each cell's first child is its mean, and takes over its label."""
         (X, _, weights), above = self.remembered, self.levels[-1]
         space = self._space(X, len(self.levels), settings, rng)
@@ -124,7 +128,12 @@ class ClusterStream(Stream):
         self.level_start, self.merge_cost = self.n_seen, 0.0
 
     def _absorb(
-        self, X: Array, weights: Array, budget: int, settings: Settings, rng: np.random.Generator
+        self,
+        X: Array,
+        weights: Array,
+        budget: int,
+        settings: AnnealingSettings,
+        rng: np.random.Generator,
     ) -> bool:
         """Split where the chunk is badly served, absorb it, and merge back to the budget.
 
@@ -193,7 +202,7 @@ class ClusterStream(Stream):
         return replace(level, points=points, masses=masses, errors=errors, labels=labels)
 
     def _group(
-        self, size: int | None, afresh: bool, settings: Settings, rng: np.random.Generator
+        self, size: int | None, afresh: bool, settings: AnnealingSettings, rng: np.random.Generator
     ) -> None:
         """Group the fine cells into clusters, each labelled as the one that it continues."""
         fine, old = self.levels[0], self.clusters

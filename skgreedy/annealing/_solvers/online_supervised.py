@@ -17,7 +17,7 @@ from skgreedy.annealing._solvers.online import PERIOD, Stream, absorb, with_new_
 from skgreedy.annealing._solvers.optimizer import Optimizer, start_tuning, typical_distance
 from skgreedy.annealing._solvers.partition import draw_by_need
 from skgreedy.annealing._solvers.scaling import supervised_space
-from skgreedy.annealing._solvers.settings import Settings
+from skgreedy.annealing._solvers.settings import AnnealingSettings
 from skgreedy.annealing._solvers.shape import TreeShape
 from skgreedy.annealing._tasks.regression import fit_ridge, with_local_models
 
@@ -45,7 +45,7 @@ class SupervisedStream(Stream):
     next_rescaling: int = 0
 
     @classmethod
-    def after_fit(cls, samples: Samples, winners: Array, settings: Settings) -> Self:
+    def after_fit(cls, samples: Samples, winners: Array, settings: AnnealingSettings) -> Self:
         (X, y, weights), stream = samples, super().after_fit(samples, winners, settings)
         summary = Summary.of(X, weights / stream.weight_unit, winners, settings.task.labels(y))
         return replace(stream, summary=summary)
@@ -63,10 +63,12 @@ class SupervisedStream(Stream):
     def _stand_in_targets(self, X: Array, labels: Array) -> Array: ...
 
     @abstractmethod
-    def _learn_rows(self, rows: Embedded, settings: Settings, rng: np.random.Generator) -> None: ...
+    def _learn_rows(
+        self, rows: Embedded, settings: AnnealingSettings, rng: np.random.Generator
+    ) -> None: ...
 
     @abstractmethod
-    def _restart(self, settings: Settings) -> None:
+    def _restart(self, settings: AnnealingSettings) -> None:
         """Make the last level ready to learn, after its coordinates have changed."""
 
     def _copy(self) -> Self:
@@ -74,7 +76,9 @@ class SupervisedStream(Stream):
         other.optimizer = self.optimizer and self.optimizer.copy()
         return other
 
-    def _resume(self, model: PrototypeModel, settings: Settings, rng: np.random.Generator) -> None:
+    def _resume(
+        self, model: PrototypeModel, settings: AnnealingSettings, rng: np.random.Generator
+    ) -> None:
         super()._resume(model, settings, rng)
         assert self.summary is not None
         X, labels = self.summary.draw(min(self.n_fitted, _STAND_INS), rng)
@@ -82,15 +86,15 @@ class SupervisedStream(Stream):
         self._remember(stand_ins, settings, rng, self.n_fitted)
         self.summary = None
 
-    def _embed(self, rows: Samples, settings: Settings) -> Embedded:
+    def _embed(self, rows: Samples, settings: AnnealingSettings) -> Embedded:
         level, beam = self.levels[-1], route(self.levels[:-1], rows.X, settings.shape.beam_width)
         targets = settings.task.standardise(rows.y, level.outputs)
         return Embedded(level.space.embed(rows.X), targets, rows.weights, beam)
 
-    def _recall(self, chosen: Array | slice, settings: Settings) -> Embedded:
+    def _recall(self, chosen: Array | slice, settings: AnnealingSettings) -> Embedded:
         return self._embed(self.remembered.take(chosen), settings)
 
-    def _learn(self, chunk: Samples, settings: Settings, rng: np.random.Generator) -> None:
+    def _learn(self, chunk: Samples, settings: AnnealingSettings, rng: np.random.Generator) -> None:
         self._remember(chunk, settings, rng)
         if not settings.fine_tune:
             self.optimizer = None
@@ -106,10 +110,10 @@ class SupervisedStream(Stream):
         self._deepen_if_ready(settings, rng)
         self._learn_rows(self._embed(chunk, settings), settings, rng)
 
-    def _deepen_if_ready(self, settings: Settings, rng: np.random.Generator) -> None:
+    def _deepen_if_ready(self, settings: AnnealingSettings, rng: np.random.Generator) -> None:
         """Begin a tree's next level."""
 
-    def _scales_are_due(self, settings: Settings) -> bool:
+    def _scales_are_due(self, settings: AnnealingSettings) -> bool:
         """Scales are chosen a few times early on, and later if classes or columns come alive."""
         (X, y, _), count = self.remembered, self.n_streamed
         if count != self.next_rescaling and (count < 4 * self.n_fitted or self.n_fitted > PERIOD):
@@ -129,7 +133,7 @@ class SupervisedStream(Stream):
         self.scaled_for = (n_labels, varying)
         return True
 
-    def _has_drifted(self, settings: Settings) -> bool:
+    def _has_drifted(self, settings: AnnealingSettings) -> bool:
         """Return whether the remembered rows have left the range that the coordinates suit."""
         level, half_life = self.levels[0], settings.half_life or np.inf
         if self.n_streamed % (PERIOD * int(np.clip(2 * half_life / PERIOD, 2, 8))):
@@ -151,13 +155,15 @@ class SupervisedStream(Stream):
         """Return the squared sizes and spreads of standardised targets, if they have any."""
         return [], []
 
-    def _new_space(self, depth: int, settings: Settings, rng: np.random.Generator) -> Space:
+    def _new_space(
+        self, depth: int, settings: AnnealingSettings, rng: np.random.Generator
+    ) -> Space:
         (X, y, weights), task = self.remembered, settings.task
         rows = Samples(X, task.standardise(y, task.output_scales(y, weights)), weights)
         columns = settings.shape.columns_at(depth)
         return supervised_space(rows, settings, columns, rng, _SCALING_ROWS)
 
-    def _rescale(self, settings: Settings, rng: np.random.Generator) -> None:
+    def _rescale(self, settings: AnnealingSettings, rng: np.random.Generator) -> None:
         (X, y, _), space = self.remembered, self._new_space(0, settings, rng)
         labels = settings.task.labels(y)
         if not self.levels:
@@ -170,7 +176,7 @@ class SupervisedStream(Stream):
         self.levels = [level]
         self._restart(settings)
 
-    def _start_tuning(self, settings: Settings) -> Codebook:
+    def _start_tuning(self, settings: AnnealingSettings) -> Codebook:
         """Make an optimizer, and return the last level as it would have it."""
         sample = self._recall(slice(_TUNING_ROWS), settings)
         # On wide rows, one pass is too short for a metric to repay its cost.
@@ -189,7 +195,7 @@ class SupervisedStream(Stream):
         if self.optimizer is not None:
             self.optimizer.take(origins)
 
-    def _rate(self, settings: Settings) -> float:
+    def _rate(self, settings: AnnealingSettings) -> float:
         width = self.levels[-1].width
         age = min(self.n_seen - self.level_start, 2 * (settings.half_life or np.inf))
         rate = by_width(width, *_FIRST_RATE) / np.sqrt(1 + age / by_width(width, *_STEADY_ROWS))
@@ -201,7 +207,7 @@ class SupervisedStream(Stream):
         rows: Embedded,
         shares: Scores,
         tally: Array,
-        settings: Settings,
+        settings: AnnealingSettings,
         memory: float = _TUNED_MEMORY,
     ) -> None:
         """Let the past decay, add the chunk's errors, and move prototypes to their shares of it."""
@@ -209,14 +215,14 @@ class SupervisedStream(Stream):
         level = replace(level, masses=level.masses * decay, errors=level.errors * decay + tally)
         self.levels[-1] = absorb(level, shares, rows.Z, memory)
 
-    def _room(self, budget: int, n_labels: int, settings: Settings) -> int:
+    def _room(self, budget: int, n_labels: int, settings: AnnealingSettings) -> int:
         """Return how many prototypes may be added now."""
         size = len(self.levels[-1])
         full = size >= budget and len(self.levels) >= (settings.shape.depth or 0)
         self.stop_reason = "max_prototypes" if full else "end_of_data"
         return min(budget, self.n_seen // 4 + n_labels) - size
 
-    def _trim(self, budget: int, size_before: int, settings: Settings) -> None:
+    def _trim(self, budget: int, size_before: int, settings: AnnealingSettings) -> None:
         # `fit` may have sized "auto", or shared out a tree's total, otherwise than a stream does.
         if self.n_fitted and (settings.shape.is_auto or len(self.levels) > 1):
             budget = max(budget, size_before)
@@ -228,7 +234,9 @@ class SupervisedStream(Stream):
     def _replay_odds(self, errors: Array) -> Array:
         return np.ones(len(errors))
 
-    def _replay(self, settings: Settings, rng: np.random.Generator, at_least: float = 0) -> None:
+    def _replay(
+        self, settings: AnnealingSettings, rng: np.random.Generator, at_least: float = 0
+    ) -> None:
         """Tune on remembered rows, often while the level is young."""
         if self.optimizer is None or len(self.reservoir) < 32:
             return
@@ -258,7 +266,7 @@ class RegressorStream(SupervisedStream):
     def _target_sizes(self, targets: Array) -> tuple[list[float], list[float]]:
         return [np.median(targets**2, axis=0).max()], [targets.var(axis=0).mean()]
 
-    def _restart(self, settings: Settings) -> None:
+    def _restart(self, settings: AnnealingSettings) -> None:
         outputs = settings.task.output_scales(*self.remembered[1:])
         self.levels = [replace(self.levels[0], outputs=outputs)]
         rows = self._recall(slice(None), settings)
@@ -266,7 +274,9 @@ class RegressorStream(SupervisedStream):
         # One pass is too short for a hot start to pay.
         self.levels = [self._start_tuning(settings).sharpened(3)]
 
-    def _learn_rows(self, rows: Embedded, settings: Settings, rng: np.random.Generator) -> None:
+    def _learn_rows(
+        self, rows: Embedded, settings: AnnealingSettings, rng: np.random.Generator
+    ) -> None:
         assert self.optimizer is not None
         level, scores = self.levels[0], self.levels[0].score(rows.Z)
         cells = scores.winners()

@@ -9,6 +9,7 @@ from skgreedy.annealing._model.space import Space
 from skgreedy.annealing._solvers.merging import merge_path, merged
 
 _RIVALS, _SWEEPS = 2, 8  # A row that gains by moving nearly always goes to a cell this near.
+_NEAR_BORDER = 1.1  # A row whose move would cost more times its gain is left out of later sweeps.
 _TOLERANCE, _MAX_STEPS = 1e-4, 100  # Settling ends when a step gains less, as in KMeans.
 _KEPT_IN_A_ROUND = 0.8  # After merging more than the rest, the costs would be out of date.
 
@@ -43,7 +44,7 @@ def _transfer_rows(
                 elif square * masses[k] < joining * (masses[k] + weight):
                     joining, best = square * masses[k] / (masses[k] + weight), rank
             # Later sweeps visit only the rows near a border.
-            if joining < leaving * (1.1 + 1 / width):
+            if joining < leaving * (_NEAR_BORDER + 1 / width):
                 active[n_close] = row
                 n_close += 1
             if joining < leaving * 0.999999:

@@ -11,18 +11,22 @@ from skgreedy._core.samples import Samples
 from skgreedy._core.typing import Array
 from skgreedy.annealing._model.codebook import Scores
 from skgreedy.annealing._model.space import Space, by_width, fit_space
-from skgreedy.annealing._solvers.settings import Settings
+from skgreedy.annealing._solvers.settings import AnnealingSettings
 
 _SAMPLE_ROWS = 3000  # Those on which scalings compete; half as many if they are wide.
 _CENTRING_ROWS = 1000  # Enough for a centre and a typical distance.
 _BINS = 8  # Coarse enough that each bin's mean target is reliable.
 _MIN_RELEVANCE = 0.003  # No column is silenced: it may matter together with others.
+# Powers of a column's relevance that the candidate scalings multiply it by. The first is usually
+# best, the second suits many idle columns, and the third goes with scaling by the range.
+_MILD_POWER, _STRONG_POWER, _RANGE_POWER = 0.25, 0.5, 0.125
+_ROWS_A_QUERY = 3  # The other rows are the neighbours.
 _NEIGHBOURS = 5  # Their vote judges a scaling as a prototype model would, but at once.
 _MIN_QUERIES = 10  # With fewer, the votes are noise.
 
 
 def _sampled_space(
-    samples: Samples, settings: Settings, columns: Array | None, rng: Generator, size: int
+    samples: Samples, settings: AnnealingSettings, columns: Array | None, rng: Generator, size: int
 ) -> tuple[Space, Array]:
     X, _, weights = samples
     size = int(by_width(X.shape[1] if columns is None else len(columns), size, size // 2))
@@ -32,7 +36,11 @@ def _sampled_space(
 
 
 def plain_space(
-    samples: Samples, settings: Settings, columns: Array | None, rng: Generator, precision: str
+    samples: Samples,
+    settings: AnnealingSettings,
+    columns: Array | None,
+    rng: Generator,
+    precision: str,
 ) -> Space:
     """Return coordinates that keep the proportions of these columns, in `precision` or better."""
     space = _sampled_space(samples, settings, columns, rng, _SAMPLE_ROWS)[0]
@@ -40,7 +48,11 @@ def plain_space(
 
 
 def supervised_space(
-    samples: Samples, settings: Settings, columns: Array | None, rng: Generator, size: int = 0
+    samples: Samples,
+    settings: AnnealingSettings,
+    columns: Array | None,
+    rng: Generator,
+    size: int = 0,
 ) -> Space:
     """Return coordinates for these columns, rescaled to predict y if the settings allow it."""
     (X, y, weights), task = samples, settings.task
@@ -103,7 +115,7 @@ def _rescale(
     `tolerance` of each other.
     """
     z = space.embed(X[sample], np.float64)[:, :-1]
-    n_queries = len(z) // 3
+    n_queries = len(z) // _ROWS_A_QUERY
     ranked = np.sort(z[n_queries:], axis=0)
     deviations, ranges = _spreads(space, X, weights)
     varying = (ranges > 0) & (deviations > 0)
@@ -111,9 +123,9 @@ def _rescale(
         return space
     relevance = _relevance(z[n_queries:], ranked, targets[n_queries:])
     candidates = [
-        deviations / relevance**0.25,
-        deviations / relevance**0.5,
-        ranges / relevance**0.125,
+        deviations / relevance**_MILD_POWER,
+        deviations / relevance**_STRONG_POWER,
+        ranges / relevance**_RANGE_POWER,
     ]
     candidates = [np.where(varying, units, units.max()) for units in candidates]
     # The first candidate stands unless another is better by so many standard errors.

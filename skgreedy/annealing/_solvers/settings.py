@@ -18,7 +18,7 @@ Solution = tuple[list[Codebook], list[Log], Array]
 
 
 @dataclass(frozen=True)
-class Settings(Generic[AnyTask]):
+class AnnealingSettings(Generic[AnyTask]):
     task: AnyTask
     divergence: str | Divergence
     schedule: Schedule
@@ -37,7 +37,7 @@ class Settings(Generic[AnyTask]):
 class Problem(NamedTuple):
     samples: Samples
     holdout: Holdout
-    settings: Settings
+    settings: AnnealingSettings
     seed: int
     # The levels of a warm start.
     start: list[Codebook]

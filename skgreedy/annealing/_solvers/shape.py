@@ -10,6 +10,7 @@ import numpy as np
 from skgreedy._core.typing import Array
 
 BRANCHING = 24  # Children a node, where the budget leaves the depth open.
+_DEPTH_BIAS = 0.2  # In a close call, one more level costs less than wide nodes do.
 _LEAVES_A_CELL = 10  # With no more in a deep tree, a beam can be both wide and cheap.
 MAX_DEPTH = 64  # Only a tree that gains next to nothing a level gets this far.
 _TYPICAL_STREAM, _TYPICAL_CLASSES = 30_000, 10  # What sizes a tree before its rows are known.
@@ -28,7 +29,7 @@ _LISTS = (list, tuple, np.ndarray)
 def natural_depth(n_leaves: float, least: int) -> int:
     """Return the depth at which a tree whose root has `least` children or more branches well."""
     return 1 + max(
-        0, round(np.log(max(n_leaves / max(least, BRANCHING), 1)) / np.log(BRANCHING) + 0.2)
+        0, round(np.log(max(n_leaves / max(least, BRANCHING), 1)) / np.log(BRANCHING) + _DEPTH_BIAS)
     )
 
 
