@@ -31,7 +31,7 @@ REGRESSION_TABLES = [
 CLUSTER_SETS = [f"cluster_{name}" for name in ["s1", "s4", "a3", "unbalance", "d31", "birch1"]]
 _PACKAGES = {"skgreedy", "numpy", "scipy", "scikit-learn", "numba", "pywavelets", "kymatio"}
 _PACKAGES |= {"torch", "faiss-cpu", "bkmeans", "river", "online-deterministic-annealing"}
-options = argparse.Namespace(data=None, seeds=3)
+options = argparse.Namespace(data=None, seeds=3, models=None)
 
 
 class Run:
@@ -125,6 +125,7 @@ def main(*benchmarks: Callable[[], None]) -> None:
     parser.add_argument("names", nargs="*", metavar="NAME", help=", ".join(by_name))
     parser.add_argument("--data", type=Path, help="the folder of .npz sets")
     parser.add_argument("--seeds", type=int, default=options.seeds, help="runs of each contender")
+    parser.add_argument("--models", nargs="+", metavar="CLASS", help="for raw tables: only these")
     parser.parse_args(namespace=options)
     if unknown := set(options.names) - set(by_name):
         parser.error(f"no benchmark {sorted(unknown)}; choose from {list(by_name)}")

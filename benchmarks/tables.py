@@ -32,6 +32,11 @@ REGRESSORS = [
 BATCH = 1024
 
 
+def _chosen(models: list[Any]) -> list[Any]:
+    """Return the models that --models names, or all."""
+    return [m for m in models if not options.models or type(m).__name__ in options.models]
+
+
 def _names(model: Any) -> list[str]:
     kinds = ["classify"] * (not is_regressor(model)) + ["regress"] * (not is_classifier(model))
     paths = [path for kind in kinds for path in (options.data / "tables" / kind).glob("*.csv.gz")]
@@ -80,7 +85,7 @@ def _contender(model: Any, method: str, name: str, by_hand: bool, run: Run) -> N
 
 
 def _against_pipeline(models: list[Any], method: str) -> None:
-    for model in models:
+    for model in _chosen(models):
         _contender(model, method, _names(model)[0], False, Run(0))  # Loads the kernels.
         pairs = [
             compare(
@@ -111,7 +116,7 @@ def streams() -> None:
 
 def containers() -> None:
     """Every estimator fits and streams every table, and predicts alike from three libraries."""
-    for model in [*CLASSIFIERS, *REGRESSORS, sg.ODAClusterer(), sg.TreeODAClusterer()]:
+    for model in _chosen([*CLASSIFIERS, *REGRESSORS, sg.ODAClusterer(), sg.TreeODAClusterer()]):
         n_same = n_runs = 0
         for name in _names(model):
             X, y, X_test, _ = _table(name)
@@ -131,7 +136,7 @@ def containers() -> None:
 
 def codes() -> None:
     """The score on clean test rows with a code in one column, less that with NaN in its place."""
-    for model in [*CLASSIFIERS, *REGRESSORS]:
+    for model in _chosen([*CLASSIFIERS, *REGRESSORS]):
         X, y, X_test, y_test = load("satimage" if is_classifier(model) else "power_plant")
         order = np.random.default_rng(0).permutation(len(X))[:4096]
         X, y, column = X[order], y[order], 16 if is_classifier(model) else 0
@@ -188,9 +193,11 @@ def wide_sparse() -> None:
         (10, [sg.ODAClassifier(), LogisticRegression()]),
         (50, [sg.ODAClusterer(50), KMeans(50, n_init=10)]),
     ]:
-        contenders = {str(m): partial(contender, m, "fit", n_topics) for m in models}
-        contenders["ours, streamed"] = partial(contender, models[0], "partial_fit", n_topics)
-        compare(f"100,000 x 100,000, {n_topics} topics", contenders)
+        contenders = {str(m): partial(contender, m, "fit", n_topics) for m in _chosen(models)}
+        for model in _chosen(models[:1]):
+            contenders["ours, streamed"] = partial(contender, model, "partial_fit", n_topics)
+        if contenders:
+            compare(f"100,000 x 100,000, {n_topics} topics", contenders)
 
 
 if __name__ == "__main__":
