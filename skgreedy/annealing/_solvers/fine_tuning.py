@@ -46,7 +46,9 @@ class Trial:
     """A level that is tuned on the training rows of a split, and what its held-out rows show.
 
     `heating` is the factor by which they raised the temperature of the tuning, `sharpness` the
-    one that calibrates the scores of `level`, and `loss` their loss after that.
+    one that calibrates the scores of `level`, and `loss` their loss after that. `weighting` is
+    the factor that they set on the steps of the columns' weights. A fit that has no such rows is
+    given the `heating` and `weighting` of one that had.
     """
 
     def __init__(
@@ -57,16 +59,21 @@ class Trial:
         settings: AnnealingSettings[SupervisedTask],
         rng: np.random.Generator,
         heating: float = 1.0,
+        weighting: float = 1.0,
         effort: float = 1.0,
         tied: bool = False,
     ) -> None:
         self._rows, self._train, self._task, self._rng = rows, split[0], settings.task, rng
         self.is_tuned = settings.fine_tune and len(level) > 1
         self.level, self.heating, self.sharpness, self.loss = level, 1.0, 1.0, 0.0
+        self.weighting = weighting
         held_out = rows.take(split[1]) if len(split[1]) else None
         if self.is_tuned:
             sample = rows.take(rng.permutation(split[0])[:_SAMPLE_ROWS])
             level, self._optimizer = start_tuning(self._task, level, sample, settings.rescale)
+            if held_out is not None:
+                self.weighting = self._task.weighting(level, held_out)
+            self._optimizer.weighting = self.weighting
             self._plan(sample, effort)
             if tied:
                 self._tie_to_classes()

@@ -30,12 +30,14 @@ def fit_flat(problem: Problem) -> Solution:
     space = supervised_space(Samples(X, targets, weights), settings, None, rng)
     rows = Embedded(space.embed(X), targets, weights)
 
-    def attempt(size: int, split: Split, heating: float = 1.0) -> tuple[Trial, Log]:
+    def attempt(
+        size: int, split: Split, heating: float = 1.0, weighting: float = 1.0
+    ) -> tuple[Trial, Log]:
         """Anneal up to `size` prototypes on the training rows of a split, and fine-tune them."""
         sample = draw_for_annealing(task, rows, split[0], size, rng)
         begin = start[0].moved_to(space) if start and len(start[0]) <= size else None
         level, log = anneal_for_task(task, space, sample, size, settings.schedule, rng, begin)
-        return Trial(level, rows, split, settings, rng, heating), log
+        return Trial(level, rows, split, settings, rng, heating, weighting), log
 
     n_labels = len(np.unique(task.labels(y)))
     size = budget = max(n_labels, settings.shape.sizes(len(X), n_labels)[0])
@@ -47,7 +49,8 @@ def fit_flat(problem: Problem) -> Solution:
     if trials and trials[0].is_tuned and len(X) > _REFIT_ROWS and holds_out_at_random(holdout):
         level = trials[0].finish_on_all_rows()
     else:
-        final, log = attempt(size, (np.arange(len(X)), np.arange(0)), heating)
+        weighting = float(np.mean([trial.weighting for trial in trials] or 1))
+        final, log = attempt(size, (np.arange(len(X)), np.arange(0)), heating, weighting)
         level = final.level
 
     level = level.sharpened(sharpness)

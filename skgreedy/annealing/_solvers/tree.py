@@ -196,7 +196,8 @@ class _ClassifierTree(_Tree):
         trial, grower, logs = attempt
         sharpness = trial.sharpness
         if refit and len(split[1]):
-            attempt = self._attempt(depth, budget, self.no_split, min(trial.heating, _MAX_HEATING))
+            heating = min(trial.heating, _MAX_HEATING)
+            attempt = self._attempt(depth, budget, self.no_split, heating, trial.weighting)
             trial, grower, logs = attempt or (trial, grower, logs)
         level, rows = trial.finish_on_all_rows().sharpened(sharpness), grower.rows
         if trial.is_tuned and depth and rows.beam is None:
@@ -212,7 +213,12 @@ class _ClassifierTree(_Tree):
         return True
 
     def _attempt(
-        self, depth: int, budget: int | None, split: Split, heating: float = 1.0
+        self,
+        depth: int,
+        budget: int | None,
+        split: Split,
+        heating: float = 1.0,
+        weighting: float = 1.0,
     ) -> tuple[Trial, LevelGrower, list[Log]] | None:
         """Anneal each cell above on the training rows of a split, and fine-tune all as one."""
         grower, fine_tune = self._grower(depth, split[0]), self.settings.fine_tune
@@ -225,7 +231,9 @@ class _ClassifierTree(_Tree):
         n_levels = len(self.shape.sizes(len(self.X), self.samples.y.max() + 1))
         effort = _ROUTING_EFFORT if depth < n_levels - 1 else by_width(level.width, *_LEAF_EFFORT)
         rng = np.random.default_rng((self.seed, depth))
-        trial = Trial(level, grower.rows, split, self.settings, rng, heating, effort, tied=True)
+        trial = Trial(
+            level, grower.rows, split, self.settings, rng, heating, weighting, effort, tied=True
+        )
         return trial, grower, logs
 
     def _cell_errors(self, depth: int, grower: LevelGrower) -> Array | None:

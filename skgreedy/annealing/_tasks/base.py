@@ -75,6 +75,10 @@ class SupervisedTask(Task):
     ) -> tuple[Codebook, dict[str, Any]]:
         """Return the level to tune, and the optimizer's settings. `distance` is a typical row's."""
 
+    def weighting(self, level: Codebook, held_out: Embedded) -> float:
+        """Return a factor on the steps of the columns' weights, for a level not yet tuned."""
+        return 1.0
+
     def sampling_odds(self, errors: Array) -> Array:
         """Return how likely rows with these errors are to be drawn in a pass of fine-tuning."""
         return np.ones_like(errors)

@@ -18,6 +18,7 @@ _MARGIN_SHARE = 0.35  # Of the median margin: at this temperature most rows feel
 _MILD_LOG_ODDS = 2.5  # Class weights beyond this start hotter, or distances would outweigh them.
 _DROPOUT = 0.2  # Keeps a prototype from relying on its neighbours.
 _NOISY_ERROR = 0.07  # Below this error rate there is less noise to resist, and less dropout.
+_POOR_ERROR = 0.2  # From this error rate on, the distances are too poor to leave as they are.
 _ODDS_PER_ERROR, _MIN_ODDS = 20, 0.02  # Rows that are surely right teach little, so come seldom.
 _CALIBRATION_REACH = 4.0  # One calibration changes the scores by this factor at most.
 
@@ -91,6 +92,11 @@ class Classification(SupervisedTask):
             "dropout": _DROPOUT * min(1, error / _NOISY_ERROR),
             "sharing": level.space.euclidean * by_width(level.width, 0, 1),
         }
+
+    def weighting(self, level: Codebook, held_out: Embedded) -> float:
+        """Many columns' weights overfit, so they learn slowly where distances already serve."""
+        error = np.average(self.errors(level, held_out)[1], weights=held_out.weights)
+        return by_width(level.width, 1, min(1, float(error) / _POOR_ERROR) ** 2)
 
     def sampling_odds(self, errors: Array) -> Array:
         return np.clip(_ODDS_PER_ERROR * errors, _MIN_ODDS, 1)
