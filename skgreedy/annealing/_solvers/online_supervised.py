@@ -28,6 +28,8 @@ _FIRST_RATE, _STEADY_ROWS = (1.6, 3.0), (4000, 8000)  # Narrow and wide. One pas
 _RATE_AFTER_FIT = 0.25  # The reservoir then holds only stand-ins for the old rows.
 _TUNED_MEMORY = 3.0  # Under tuning, the pull to the mean serves only to place young prototypes.
 _YOUNG_ROWS, _MAX_REPLAYS = 6000, 2  # A young level gains most from replay.
+# A rescaling forgets the tuning, which a column that varies in fewer of the rows cannot repay.
+_ALIVE_SHARE = 0.01
 _MAGNIFIED = 4  # A column that grows so many times in a rescaling had next to no say before.
 
 
@@ -124,7 +126,8 @@ class SupervisedStream(Stream):
         n_labels = int(np.count_nonzero(np.bincount(settings.task.labels(y))))
         if not (planned or self.has_doubled or n_labels >= 2 * self.scaled_for[0]):
             return False
-        varying = int(np.count_nonzero(np.ptp(X, axis=0)))
+        n_varied = np.minimum((X.min(axis=0) < X).sum(axis=0), (X.max(axis=0) > X).sum(axis=0))
+        varying = int(np.count_nonzero(n_varied > _ALIVE_SHARE * len(X)))
         if not planned:
             # Among many columns, a few that come alive matter little.
             if (n_labels, varying * by_width(X.shape[1], 1, 0.5)) <= self.scaled_for:
