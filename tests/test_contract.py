@@ -35,6 +35,18 @@ ESTIMATORS = [
     *(make() for make in (OrthogonalGreedyRegressor, RelaxedGreedyRegressor, PureGreedyRegressor)),
 ]
 
+# The checks fit hundreds of times, so they get sizes that need no search.
+SIZED = [
+    *TRANSFORMERS,
+    ODAClassifier(12, cv=2),
+    TreeODAClassifier(),
+    ODARegressor(2, cv=2),
+    *(
+        make(4, cv=2)
+        for make in (OrthogonalGreedyRegressor, RelaxedGreedyRegressor, PureGreedyRegressor)
+    ),
+]
+
 
 def expected_failures(estimator):
     if not hasattr(estimator, "predict"):
@@ -48,7 +60,7 @@ def expected_failures(estimator):
     return failures
 
 
-@estimator_checks.parametrize_with_checks(ESTIMATORS, expected_failed_checks=expected_failures)
+@estimator_checks.parametrize_with_checks(SIZED, expected_failed_checks=expected_failures)
 def test_estimator_checks(estimator, check):
     check(estimator)
 

@@ -90,7 +90,7 @@ def test_a_splitter_gets_the_groups_and_decides_the_model(model):
 @SUPERVISED
 def test_routed_groups_arrive_without_a_request(model):
     (X, y), groups = problem(model), np.arange(300) // 30
-    model = clone(model).set_params(cv=GroupKFold(3))  # It fails if it gets no groups.
+    model = type(model)(6, cv=GroupKFold(2), random_state=0)  # It fails if it gets no groups.
     options = {"params": {"groups": groups}, "return_estimator": True, "return_indices": True}
     with sklearn.config_context(enable_metadata_routing=True):
         found = cross_validate(model, X, y, cv=GroupKFold(2), **options)

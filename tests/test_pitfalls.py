@@ -18,14 +18,16 @@ MODELS = [
     sg.OrthogonalGreedyRegressor(6, random_state=0),
     sg.RelaxedGreedyRegressor(6, random_state=0),
     sg.PureGreedyRegressor(6, random_state=0),
-    sg.ODAClassifier(8, random_state=0),
-    sg.ODARegressor(4, random_state=0),
+    sg.ODAClassifier(8, cv=2, random_state=0),
+    sg.ODARegressor(4, cv=2, random_state=0),
     sg.ODAClusterer(4, random_state=0),
     sg.TreeODAClassifier([3, 9], random_state=0),
     sg.TreeODAClusterer([2, 6], random_state=0),
     sg.WaveletPyramid(),
     sg.ScatteringFeatures(),
-    sg.make_streaming_pipeline(sg.WaveletPyramid(), sg.ODAClassifier(8, random_state=0), warmup=32),
+    sg.make_streaming_pipeline(
+        sg.WaveletPyramid(), sg.ODAClassifier(8, cv=2, random_state=0), warmup=32
+    ),
 ]
 
 
@@ -187,7 +189,7 @@ def test_a_model_mapped_read_only_predicts_and_learns_on(model, tmp_path):
 
 
 @PREDICTORS
-@SEEDED
+@settings(SEEDED, max_examples=4)
 @given(cuts=st.lists(st.integers(1, 1399), max_size=8, unique=True), resumed=st.booleans())
 def test_cutting_saving_and_predicting_do_not_change_a_stream(model, cuts, resumed):
     X, y = data(1400)

@@ -146,7 +146,7 @@ def test_ctrl_c_stops_a_long_fit(model):
 import signal, numpy as np
 from skgreedy import *
 signal.signal(signal.SIGINT, signal.default_int_handler)
-X = np.random.default_rng(0).normal(size=(500_000, 30))
+X = np.random.default_rng(0).normal(size=(100_000, 30))
 try:
     {model}, verbose=True).fit(X, np.sin(X).sum(axis=1))
 except KeyboardInterrupt:

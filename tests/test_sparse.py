@@ -15,9 +15,9 @@ from sklearn.metrics import adjusted_rand_score, pairwise_distances
 import skgreedy as sg
 
 SUPERVISED = [
-    sg.ODAClassifier(random_state=0),
-    sg.TreeODAClassifier(random_state=0),
-    sg.ODARegressor(random_state=0),
+    sg.ODAClassifier(8, random_state=0),
+    sg.TreeODAClassifier([3, 9], random_state=0),
+    sg.ODARegressor(4, random_state=0),
     sg.OrthogonalGreedyRegressor(8, random_state=0),
     sg.PureGreedyRegressor(30, random_state=0),
 ]

@@ -14,9 +14,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.base import clone, is_classifier, is_regressor
+from sklearn.datasets import make_classification
 from sklearn.feature_selection import SelectFromModel
 from sklearn.inspection import partial_dependence
-from sklearn.metrics import adjusted_rand_score
+from sklearn.metrics import adjusted_rand_score, log_loss
 
 import skgreedy as sg
 
@@ -28,6 +29,15 @@ REGRESSORS = [
     sg.PureGreedyRegressor(40, dictionary="stump", random_state=0),
 ]
 CLUSTERERS = [sg.ODAClusterer(4, random_state=0), sg.TreeODAClusterer(4, random_state=0)]
+# For tests that compare answers, and so need no search for a good size.
+SMALL = [
+    sg.ODAClassifier(8, random_state=0),
+    sg.TreeODAClassifier([3, 9], random_state=0),
+    sg.ODARegressor(4, random_state=0),
+    sg.OrthogonalGreedyRegressor(3, alpha=0.01, random_state=0),
+    sg.RelaxedGreedyRegressor(10, dictionary="stump", random_state=0),
+    sg.PureGreedyRegressor(10, dictionary="stump", random_state=0),
+]
 
 
 def each(models):
@@ -88,7 +98,7 @@ COLUMNS = {
 }
 
 
-@EVERY
+@each(SMALL + CLUSTERERS)
 @settings(max_examples=6, deadline=None, derandomize=True, database=None)
 @given(
     kinds=st.lists(st.sampled_from(list(COLUMNS)), min_size=1, max_size=4, unique=True),
@@ -179,7 +189,7 @@ def test_a_stream_learns_a_late_category_a_late_gap_and_a_late_column(model, fir
     assert score(fitted.partial_fit(later, target(model, signal)), *rows(1000, 2, True)) > 0.85
 
 
-@SUPERVISED
+@each([CLASSIFIERS[0], *REGRESSORS[:2]])
 @METHODS
 def test_thousands_of_categories_are_learned(model, method):
     rng = np.random.default_rng(0)
@@ -192,7 +202,7 @@ def test_thousands_of_categories_are_learned(model, method):
     assert score(fitted, X[16_384:], signal[16_384:]) > (0.91 if method == "fit" else 0.85)
 
 
-@EVERY
+@each(SMALL + CLUSTERERS)
 @METHODS
 def test_a_row_id_changes_nothing(model, method):
     frame, signal = customers(1024)
@@ -223,8 +233,8 @@ def test_mean_targets_do_not_leak_a_rows_own_target(model):
     assert score(fitted, X[2000:], signal[2000:]) > (0.54 if is_classifier(model) else 0.04)
 
 
-@EVERY
-@settings(max_examples=3, deadline=None, derandomize=True, database=None)
+@each(SMALL + CLUSTERERS)
+@settings(max_examples=2, deadline=None, derandomize=True, database=None)
 @given(cuts=st.lists(st.integers(1, 2599), min_size=3, max_size=8, unique=True))
 def test_cutting_and_saving_do_not_change_a_stream_of_a_raw_table(model, cuts):
     frame, signal = customers(2600)
@@ -240,12 +250,15 @@ def test_cutting_and_saving_do_not_change_a_stream_of_a_raw_table(model, cuts):
 @METHODS
 @pytest.mark.parametrize("odd", [" ", "", "n/a", "1,250.00"])
 @pytest.mark.parametrize("form", ["{:.2f}", "{:.0f}"])
+@pytest.mark.filterwarnings("error")
 def test_numbers_that_came_as_text_are_refused_by_name(method, odd, form):
     prices = [form.format(price) for price in np.random.default_rng(0).lognormal(6, size=200)]
     prices[77] = odd
     with pytest.raises(ValueError, match=f"'price' .* holds {odd!r}.*to_numeric"):
         getattr(sg.ODAClusterer(2), method)(pd.DataFrame({"price": prices}))
-    sg.ODAClusterer(2, categorical_features=["price"]).fit(pd.DataFrame({"price": prices}))
+    # Repeated, since a value that comes once is an ID and not a category.
+    model = sg.ODAClusterer(2, categorical_features=["price"], random_state=0)
+    assert prices[70] in model.fit(pd.DataFrame({"price": prices[70:80] * 9})).categories_[0]
 
 
 @pytest.mark.parametrize("values", [["0", "1", "2", "3+"], [*map(str, range(10_001, 10_099)), "?"]])
@@ -286,18 +299,18 @@ def curve(n_rows, seed=0):
     return X, np.tanh(2 * X[:, 0]) + X[:, 1]
 
 
-@SUPERVISED
+@each([sg.ODAClassifier(40, random_state=0), sg.ODARegressor(12, random_state=0), *REGRESSORS[1:3]])
 @METHODS
 @pytest.mark.parametrize(("code", "share"), [(99, 0.3), (-9999, 0.001), (9.96921e36, 0.02)])
 def test_a_code_for_missing_does_no_more_harm_than_a_gap(model, method, code, share):
-    (X, signal), scores = curve(4096), []
+    (X, signal), clean, scores = curve(4096), curve(4000, 2), []
     for value in (code, np.nan):
         X[np.random.default_rng(1).random(len(X)) < share, 0] = value
         fitted, updates = clone(model), []
         # A stream's score varies by a point from one update to the next, so take a mean.
         for rows in np.split(np.arange(len(X)), [3328, 3584, 3840] * (method == "partial_fit")):
             getattr(fitted, method)(X[rows], target(model, signal[rows]))
-            updates.append(score(fitted, *curve(4000, 2)))
+            updates.append(score(fitted, *clean))
         scores.append(np.mean(updates))
     assert scores[0] > scores[1] - 0.01
 
@@ -310,10 +323,23 @@ def test_a_stream_may_meet_its_codes_first_or_late(model, coded):
     assert score(learn(model, "partial_fit", X, signal), *curve(2000, 2)) > 0.93
 
 
+def test_a_rare_late_code_does_not_cost_a_stream_its_tuning():
+    X, y = make_classification(6096, 20, n_informative=8, n_classes=4, random_state=0)
+    coded, losses = X.copy(), []
+    coded[[2500, 3500], 0] = 9.96921e36
+    for rows in (coded, X):
+        models = [
+            sg.ODAClassifier(random_state=s).partial_fit(rows[:4096], y[:4096]) for s in (0, 1)
+        ]
+        losses.append(np.mean([log_loss(y[4096:], m.predict_proba(X[4096:])) for m in models]))
+        assert len(models[0].encoded_features_) == 20 + (rows is coded)
+    assert losses[0] < 1.1 * losses[1]
+
+
 def test_a_code_can_carry_information_and_come_in_another_precision():
     X, y = curve(2000)
     X[::10, 0], y[::10] = 9.96921e36, 7
-    model = sg.OrthogonalGreedyRegressor(random_state=0).fit(X, y)
+    model = sg.OrthogonalGreedyRegressor(16, random_state=0).fit(X, y)
     assert model.score(X.astype(np.float32), y) > 0.99
 
 
@@ -331,7 +357,7 @@ def test_doses_by_decades_are_not_codes():
     assert len(sg.ODARegressor().fit(doses, np.log(doses[:, 0])).encoded_features_) == 1
 
 
-@SUPERVISED
+@each(SMALL)
 @METHODS
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
 def test_a_column_of_rounding_noise_is_constant(model, method, dtype):

@@ -14,7 +14,7 @@ CLASSIFIERS = pytest.mark.parametrize("make", [ODAClassifier, TreeODAClassifier]
 def test_one_outlier_does_not_spoil_a_regression(outlier):
     X, y = make_friedman1(2000, 6, noise=0.5, random_state=0)
     X[7, 3] = outlier
-    assert ODARegressor(random_state=0).fit(X[:1500], y[:1500]).score(X[1500:], y[1500:]) > 0.95
+    assert ODARegressor(30, random_state=0).fit(X[:1600], y[:1600]).score(X[1600:], y[1600:]) > 0.95
 
 
 @CLASSIFIERS
@@ -22,7 +22,7 @@ def test_one_outlier_does_not_spoil_a_regression(outlier):
 def test_one_outlier_does_not_spoil_a_classifier(make, outlier):
     X, y = make_moons(2000, noise=0.15, random_state=0)
     X[7, 1] = outlier
-    assert make(random_state=0).fit(X[:1500], y[:1500]).score(X[1500:], y[1500:]) > 0.97
+    assert make(40, random_state=0).fit(X[:1600], y[:1600]).score(X[1600:], y[1600:]) > 0.97
 
 
 def test_a_far_row_does_not_stop_the_annealing_of_the_others():

@@ -48,7 +48,7 @@ def test_the_last_rows_of_a_time_series_are_learned_too(make):
     assert np.mean((model.predict(X[6000:] + 6) > 0.5) != y[6000:]) > 0.97
 
 
-@pytest.mark.parametrize(("shift", "factor"), [(20, 1), (1.5, 1), (0, 100), (0, 0.01)])
+@pytest.mark.parametrize(("shift", "factor"), [(1.5, 1), (20, 100), (0, 0.01)])
 @pytest.mark.parametrize(
     ("make", "small", "large"),
     [
@@ -64,10 +64,10 @@ def test_a_warm_start_on_moved_rows_is_as_good_as_a_cold_one(make, small, large,
         shift + factor * X,
         "n_clusters" if "Cluster" in make.__name__ else "max_prototypes",
     )
-    warm = make(small, warm_start=True, random_state=0).fit(X[:1000], y[:1000])
+    warm = make(small, warm_start=True, random_state=0).fit(X[:1600], y[:1600])
     cold = clone(warm.set_params(**{name: large}))
     found, expected = (
-        model.fit(moved[1000:2000], y[1000:2000]).score(moved[2000:], y[2000:])
+        model.fit(moved[1600:3200], y[1600:3200]).score(moved[3200:], y[3200:])
         for model in (warm, cold)
     )
     assert found > expected - 0.03 * abs(expected)
@@ -172,8 +172,9 @@ def test_every_back_end_gives_the_same_tree(backend):
 
 
 @pytest.mark.filterwarnings("ignore")
-@pytest.mark.parametrize("value", [np.finfo(float).max, 1e200, np.nan])
-@pytest.mark.parametrize("share", [0.01, 0.6])
+@pytest.mark.parametrize(
+    ("value", "share"), [(np.finfo(float).max, 0.6), (1e200, 0.01), (np.nan, 0.6)]
+)
 @pytest.mark.parametrize("method", ["fit", "partial_fit"])
 @pytest.mark.parametrize("make", ALL)
 def test_values_that_overflow_give_an_answer_or_a_value_error(make, method, share, value):

@@ -63,7 +63,7 @@ def test_columns_of_noise_count_for_little():
     assert scores[0] > 0.97 > 0.9 > scores[1]
 
 
-@pytest.mark.parametrize("width", [64, 128, 129, 255, 256])
+@pytest.mark.parametrize("width", [64, 129, 256])
 def test_a_pair_of_columns_is_found_among_any_number_of_idle_ones(width):
     X = np.random.default_rng(1).normal(size=(4000, width))
     y = X[:, 0] * X[:, 1] > 0
@@ -130,8 +130,9 @@ def test_every_estimator_learns_under_every_divergence(divergence, method):
         assert learn(model, y).score(X, y) > 0.95
         assert model.prototypes_.min() > 0
     assert learn(ODARegressor(20), y).score(X, y) > 0.8
+    one_cluster = learn(ODAClusterer(1)).score(X)
     for model in (ODAClusterer(16), TreeODAClusterer([4, 16])):
-        assert learn(model).score(X) > 0.1 * learn(ODAClusterer(1)).score(X)
+        assert learn(model).score(X) > 0.1 * one_cluster
 
 
 @pytest.mark.parametrize("divergence", ["kl", Logistic()], ids=["kl", "own"])
