@@ -44,7 +44,7 @@ one pass of MNIST                                      accuracy, %
 =====================================================  ===========
 ``ScatteringFeatures`` and ``ODAClassifier``           98.70
 the tree pipeline                                      97.90
-pixels, sorted by class                                94.3
+pixels, sorted by class                                94.6
 pixels, ``half_life=2000``, after 30,000 rows          95.7
 the same, ten half-lives after the labels swap places  95.5
 =====================================================  ===========

@@ -18,8 +18,9 @@ _MARGIN_HEATING = (1.0, 1.4)  # Narrow and wide. Learning hotter than is calibra
 _CALIBRATION_PERIOD = 16 * PERIOD  # The right temperature changes slowly.
 _SORTED_SKEW = 0.5  # A chunk whose classes are more skewed than this comes from a sorted stream.
 # Batches replayed for a chunk of one class. Such a chunk adds prototypes but cannot tune them, so
-# replay alone has to win back the borders of the earlier classes.
-_SORTED_REPLAYS = 8
+# replay alone has to win back the borders of the earlier classes. Narrow and wide: as many
+# would ruin a long stream of wide rows.
+_SORTED_REPLAYS = (8, 2)
 _REPLAY_ODDS = (0.03, 0.5)  # Bounds on a row's error, as its odds of being replayed.
 
 
@@ -117,7 +118,7 @@ class ClassifierStream(SupervisedStream):
             # Classes that have stopped coming need splits too, against those that came later.
             old = self._recall(rng.integers(len(self.reservoir), size=PERIOD), settings)
             self._step(old._replace(weights=old.weights / 4), n_classes, settings, rng)
-        self._replay(settings, rng, _SORTED_REPLAYS * skew)
+        self._replay(settings, rng, by_width(self.levels[-1].width, *_SORTED_REPLAYS) * skew)
         self.levels[-1] = self._with_fair_share(
             self.levels[-1], rows, skew > _SORTED_SKEW, settings
         )
