@@ -19,19 +19,45 @@ OrthogonalGreedyRegressor  1.00       0.88       1.00          0.92
 RelaxedGreedyRegressor     0.99       0.73       1.00          0.82
 =========================  =========  =========  ============  ============
 
-``python -m benchmarks.tables wide_sparse --seeds 1``
+``python -m benchmarks.tables containers``
 
-One run on 100,000 generated documents of 50 words from 100,000, with memory tracing on.
+The five prototype estimators and ``PureGreedyRegressor`` give equal predictions from pandas, polars
+and Arrow on every table that suits them, after ``fit`` and after a stream of its first 2,100 rows.
+Add ``--models CLASS ...`` to any command of this section to run only those models.
+
+``python -m benchmarks.tables codes``
+
+One column of 4,096 rows of satimage or power_plant holds -9999, 999 or 9.97e36 in a share of the
+rows. Each figure is the score on clean test rows under the worst of those codes, less the score with
+NaN in its place, in points of accuracy or hundredths of R².
+
+===================  =========  =======  ========  ============  ==========  ===========
+model                fit: 0.1%  fit: 2%  fit: 30%  stream: 0.1%  stream: 2%  stream: 30%
+===================  =========  =======  ========  ============  ==========  ===========
+ODAClassifier        0.0        -0.3     -0.4      -0.3          0.0         0.0
+TreeODAClassifier    0.0        0.0      -0.3      +0.2          0.0         -0.2
+ODARegressor         0.0        +0.2     0.0       -0.1          0.0         0.0
+PureGreedyRegressor  +5.2       +0.1     -0.3      -0.5          -0.2        +0.1
+===================  =========  =======  ========  ============  ==========  ===========
+
+``python -m benchmarks.tables wide_sparse``
+
+100,000 generated documents of 50 words from 100,000. Times and memory are from one run, with memory
+tracing on.
 
 ======  ======================  ===========  ======  =============
 topics  model                   accuracy, %  fit, s  allocated, MB
 ======  ======================  ===========  ======  =============
-2       ``ODAClassifier``       93.3         35      132
-..      the same, streamed      90.2         7.5     11
-..      ``LogisticRegression``  92.7         2.4     35
-10      ``ODAClassifier``       76.8         28      154
-..      the same, streamed      76.5         8.8     25
-..      ``LogisticRegression``  70.5         21      337
+2       ``ODAClassifier``       93.2         35      132
+..      the same, streamed      90.1         7.5     11
+..      ``LogisticRegression``  92.5         2.4     35
+10      ``ODAClassifier``       77.1         28      154
+..      the same, streamed      76.7         8.8     25
+..      ``LogisticRegression``  70.3         21      337
 ======  ======================  ===========  ======  =============
 
-``LogisticRegression`` is the faster, and with two classes by 15 times.
+``LogisticRegression`` is the faster, and with two classes by 15 times. With ten, it stops at its
+default limit of 100 iterations.
+
+With 50 topics, ``ODAClusterer(50)`` has 0.9995 of the inertia of ``KMeans(50, n_init=10)``, and takes
+10 s of CPU time against 619 s (one run, on one thread, without tracing).
