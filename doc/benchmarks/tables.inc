@@ -6,8 +6,9 @@ Raw tables
 Each model takes 13 or 12 tables straight from ``read_csv``. It is compared with itself after a median
 imputer with indicators, a scaler and a one-hot encoder of up to 64 categories. The figures are
 geometric means of raw over that pipeline, in log loss or RMSE, and in the time to learn and predict.
-Times are from one run, less its first call. Streams come in batches of 1,024, and there the pipeline
-has an advantage: its encoder knows all the rows in advance.
+Times are from one run, less its first call, but the pure rule's are medians of three.
+Streams come in batches of 1,024, and there the pipeline has an advantage: its encoder knows
+all the rows in advance.
 
 =========================  =========  =========  ============  ============
 model                      fit: loss  fit: time  stream: loss  stream: time
@@ -17,7 +18,11 @@ TreeODAClassifier          1.00       0.91       0.99          0.92
 ODARegressor               0.99       0.88       0.99          0.84
 OrthogonalGreedyRegressor  1.00       0.88       1.00          0.92
 RelaxedGreedyRegressor     0.99       0.73       1.00          0.82
+PureGreedyRegressor        1.03       0.91       0.99          0.88
 =========================  =========  =========  ============  ============
+
+The pure rule's ``fit`` loses on texas_housing, by a factor of 1.34. On the other tables it is within
+about 2%.
 
 ``python -m benchmarks.tables containers``
 
