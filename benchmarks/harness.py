@@ -31,6 +31,7 @@ REGRESSION_TABLES = [
 CLUSTER_SETS = [f"cluster_{name}" for name in ["s1", "s4", "a3", "unbalance", "d31", "birch1"]]
 _PACKAGES = {"skgreedy", "numpy", "scipy", "scikit-learn", "numba", "pywavelets", "kymatio"}
 _PACKAGES |= {"torch", "faiss-cpu", "bkmeans", "river", "online-deterministic-annealing"}
+_PACKAGES |= {"catboost", "lightgbm"}
 options = argparse.Namespace(data=None, seeds=3, models=None)
 
 

@@ -11,6 +11,7 @@ from skgreedy.annealing import (
 from skgreedy.greedy import (
     Dictionary,
     HalfSpaceDictionary,
+    OrthogonalGreedyClassifier,
     OrthogonalGreedyRegressor,
     PureGreedyRegressor,
     RelaxedGreedyRegressor,
@@ -28,6 +29,7 @@ __all__ = [
     "ODAClassifier",
     "ODAClusterer",
     "ODARegressor",
+    "OrthogonalGreedyClassifier",
     "OrthogonalGreedyRegressor",
     "PureGreedyRegressor",
     "RelaxedGreedyRegressor",

@@ -19,6 +19,7 @@ from skgreedy import (
     ODAClassifier,
     ODAClusterer,
     ODARegressor,
+    OrthogonalGreedyClassifier,
     OrthogonalGreedyRegressor,
     PureGreedyRegressor,
     RelaxedGreedyRegressor,
@@ -32,6 +33,7 @@ TRANSFORMERS = [WaveletPyramid(), ScatteringFeatures(), ODAClusterer(), TreeODAC
 ESTIMATORS = [
     *TRANSFORMERS,
     *(make() for make in (ODAClassifier, TreeODAClassifier, ODARegressor)),
+    OrthogonalGreedyClassifier(),
     *(make() for make in (OrthogonalGreedyRegressor, RelaxedGreedyRegressor, PureGreedyRegressor)),
 ]
 
@@ -41,6 +43,8 @@ SIZED = [
     ODAClassifier(12, cv=2),
     TreeODAClassifier(),
     ODARegressor(2, cv=2),
+    OrthogonalGreedyClassifier(cv=2),
+    OrthogonalGreedyRegressor(cv=2),
     *(
         make(4, cv=2)
         for make in (OrthogonalGreedyRegressor, RelaxedGreedyRegressor, PureGreedyRegressor)

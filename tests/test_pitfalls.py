@@ -16,6 +16,7 @@ import skgreedy as sg
 
 MODELS = [
     sg.OrthogonalGreedyRegressor(6, random_state=0),
+    sg.OrthogonalGreedyClassifier(cv=2, random_state=0),
     sg.RelaxedGreedyRegressor(6, random_state=0),
     sg.PureGreedyRegressor(6, random_state=0),
     sg.ODAClassifier(8, cv=2, random_state=0),

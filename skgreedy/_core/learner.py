@@ -248,18 +248,21 @@ class Learner(Estimator, ABC):
         tags.input_tags.allow_nan = tags.input_tags.sparse = tags.input_tags.categorical = True
         return tags
 
-    @property
-    def _model(self) -> Any:
-        """The fitted model. Unlike check_is_fitted, this costs less than predicting one row."""
+    def _require_fitted(self) -> None:
+        """Unlike check_is_fitted, this costs less than predicting one row."""
         if "_model_" not in self.__dict__:
             raise NotFittedError(
                 f"This {type(self).__name__} is not fitted yet. Call fit or partial_fit first."
             )
+
+    @property
+    def _model(self) -> Any:
+        self._require_fitted()
         return self._model_
 
     def _read_table(self, X: Data) -> Table:
         """Return rows to predict for, before they are encoded."""
-        self._model  # noqa: B018
+        self._require_fitted()
         table = read_table(self, X, self._schema_, self._encoder_.columns)[0]
         self._check_domain(table)
         return table
@@ -271,7 +274,7 @@ class Learner(Estimator, ABC):
 
     def _apply(self, function: Callable[[Array], Array], X: Data) -> Array:
         """Return `function` of the features of X, of which only a block exists at a time."""
-        self._model  # noqa: B018
+        self._require_fitted()
         if not (self._schema_.is_numeric and is_plain(self, X)):
             return self._apply_to_table(function, self._read_table(X))
         self._check_domain(X)
@@ -286,10 +289,10 @@ class Learner(Estimator, ABC):
 
     @property
     def encoded_features_(self) -> Array:
-        self._model  # noqa: B018
+        self._require_fitted()
         return np.array(feature_names(self, self._encoder_, self._schema_), object)
 
     @property
     def categories_(self) -> list[Array | None]:
-        self._model  # noqa: B018
+        self._require_fitted()
         return self._schema_.categories(self._encoder_)

@@ -194,6 +194,8 @@ def _wavelets_from_format_1(state: State) -> State:
 def _from_format_1(cls: Any, state: State) -> State:
     if hasattr(cls, "encoded_features_"):
         state["categorical_features"] = "from_dtype"
+    if hasattr(cls, "linear_coef_"):
+        state |= {"loss": "squared_error", "quantile": 0.5}
     if "n_features_in_" in state:
         state["_fixed_"] = snapshot(state, cls._fixed_parameters)
     if "_levels_" in state:

@@ -1,7 +1,7 @@
 """Cut work into blocks of rows, and share the blocks among threads."""
 
 import threading
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from functools import cache, partial
@@ -13,6 +13,7 @@ from threadpoolctl import ThreadpoolController
 
 Task = TypeVar("Task")
 Result = TypeVar("Result")
+ThreadMap = Callable[[Callable[[Any], Any], Iterable[Any]], list[Any]]
 
 # About the size of a core's own cache.
 BLOCK_BYTES = 1 << 20
@@ -77,6 +78,18 @@ class _SharedBlasLimit:
 
 # Holds BLAS to one thread, as `with one_blas_thread():` or as the decorator `@one_blas_thread()`.
 one_blas_thread = _SharedBlasLimit().use
+
+
+@contextmanager
+def thread_map(n_jobs: int | None) -> Iterator[ThreadMap]:
+    """Give a `map` for many short tasks that share their memory, whatever joblib's back end."""
+    if (n_threads := effective_n_jobs(n_jobs)) == 1:
+        yield lambda function, tasks: list(map(function, tasks))
+        return
+    with ThreadPoolExecutor(n_threads) as threads:
+        yield lambda function, tasks: list(
+            threads.map(partial(_run_on_one_blas_thread, function), tasks)
+        )
 
 
 def _run_on_one_blas_thread(function: Callable[[Task], Result], task: Task) -> Result:

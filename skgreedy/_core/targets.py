@@ -39,7 +39,7 @@ class _Supervised(Learner):
 
     @property
     def feature_importances_(self) -> Array:
-        self._model  # noqa: B018
+        self._require_fitted()
         encoder, columns = self._encoder_, self._training_.columns
         X = self._typical_rows(n_rows_for(encoder), np.random.default_rng(0))
         units = self._outputs(X).std(axis=0) if is_regressor(self) else 1

@@ -1,5 +1,6 @@
 """Shallow networks, grown one atom at a time (Siegel & Xu)."""
 
+from skgreedy.greedy._classifier import OrthogonalGreedyClassifier
 from skgreedy.greedy._regressors import (
     OrthogonalGreedyRegressor,
     PureGreedyRegressor,
@@ -12,6 +13,7 @@ from skgreedy.greedy.dictionaries._ridges import RidgeDictionary
 __all__ = [
     "Dictionary",
     "HalfSpaceDictionary",
+    "OrthogonalGreedyClassifier",
     "OrthogonalGreedyRegressor",
     "PureGreedyRegressor",
     "RelaxedGreedyRegressor",

@@ -1,10 +1,9 @@
-"""What the greedy regressors share: the way from rows to a solver, and the fitted attributes."""
+"""What the greedy estimators share: the way from rows to a solver, and the fitted attributes."""
 
 from abc import abstractmethod
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from copy import deepcopy
-from dataclasses import replace
 from functools import partial
 from typing import Any, ClassVar
 
@@ -14,25 +13,30 @@ from skgreedy._core import parameters as allowed
 from skgreedy._core.columns.names import column_names, feature_names
 from skgreedy._core.columns.needs import Needs
 from skgreedy._core.holdout import Holdout
+from skgreedy._core.learner import Learner
 from skgreedy._core.parallel import row_blocks
 from skgreedy._core.progress import progress
 from skgreedy._core.samples import Samples
-from skgreedy._core.targets import Regressor
-from skgreedy._core.typing import Array, Data, Table
-from skgreedy.greedy._expansion import GreedyModel
+from skgreedy._core.typing import Array, Table
 from skgreedy.greedy._formulas import feature_sources
 from skgreedy.greedy._scaling import check_magnitude, may_overflow
 from skgreedy.greedy.dictionaries import DICTIONARIES, resolve
 from skgreedy.greedy.dictionaries._base import Dictionary
-from skgreedy.greedy.rules._base import Checkpoint, Rule, Settings
-from skgreedy.greedy.solvers import _batch, _online
+from skgreedy.greedy.mixed._kinds import OneDictionary
+from skgreedy.greedy.rules._base import Settings
+from skgreedy.greedy.rules._orthogonal import OrthogonalRule
+from skgreedy.greedy.rules._penalised import PenalisedRule
+from skgreedy.greedy.rules._refined import RefinedRule
+from skgreedy.greedy.solvers import _online
 from skgreedy.greedy.solvers._online import GreedyState
+from skgreedy.greedy.solvers._selection import Request
 
 # Rows to predict for each step of the progress bar.
 PREDICTION_ROWS = 1 << 16
 # Outliers are clipped from so many ranges outside their column's range. Refinement suffers from
 # near ones already, and the paper's rules should take X as it is wherever they can.
 NEAR, DISTANT = 1.0, 20.0
+ONE_DICTIONARY = allowed.one_of(*DICTIONARIES) | allowed.instance_of(Dictionary)
 
 
 @contextmanager
@@ -46,39 +50,36 @@ def _atom_counter(verbose: bool, total: int | None) -> Iterator[Callable[[int], 
         yield lambda size: bar.update(size - bar.n)
 
 
-def _checkpoint(model: GreedyModel, state: GreedyState) -> Checkpoint:
-    return Checkpoint(model.expansion, state.alpha, state.relevance, model.stage_errors[-1:])
+def _as_table(samples: Samples) -> Samples:
+    """Give class codes the shape of one output."""
+    return samples if samples.y.ndim == 2 else samples._replace(y=samples.y[:, None].astype(float))
 
 
-class GreedyRegressor(Regressor):
-    """The three regressors differ only in `_settings`."""
+class GreedyEstimator(Learner):
+    """Its solver is a `RuleSolver` or a `MixedSolver`, whose models have the same methods."""
 
     _constraints: ClassVar[dict[str, allowed.Constraint]] = {
         "n_atoms": allowed.AUTO | allowed.integer(1),
-        "dictionary": allowed.one_of(*DICTIONARIES) | allowed.instance_of(Dictionary),
+        "dictionary": ONE_DICTIONARY,
         "fit_intercept": allowed.FLAG,
         "tol": allowed.NONE | allowed.real(0),
-        "refine": allowed.FLAG,
-        "alpha": allowed.AUTO | allowed.real(0),
-        "shrinkage": allowed.real(0, 1, "(]"),
     }
-    _fixed_parameters = (*Regressor._fixed_parameters, "dictionary")
+    _fixed_parameters: ClassVar[tuple[str, ...]] = (*Learner._fixed_parameters, "dictionary")
     _chunk_size = _online.CHUNK_ROWS
     _n_released_by_fit = _online.FIRST_CHUNK_AFTER_FIT
     _outlier_reach: Any = DISTANT
     n_atoms: int | str
     dictionary: str | Dictionary
-    fit_intercept: bool
-    tol: float | None
     n_jobs: int | None
 
     @abstractmethod
-    def _settings(self) -> Settings:
-        """Return the rule that the parameters ask for."""
+    def _solver(self) -> Any:
+        """Return the solver that the parameters ask for."""
 
-    def _settings_for(self, rule: type[Rule], **own: Any) -> Settings:
-        dictionary = deepcopy(resolve(self.dictionary))
-        return Settings(rule, dictionary, bool(self.fit_intercept), self.tol or 0.0, **own)
+    @property
+    def _one_dictionary(self) -> str | Dictionary | None:
+        """The dictionary, or None if several kinds of atom compete."""
+        return self.dictionary
 
     @property
     def _size(self) -> int | None:
@@ -86,16 +87,18 @@ class GreedyRegressor(Regressor):
 
     def _start_or_resume(self, resume: bool) -> None:
         super()._start_or_resume(resume)
-        if not resume:
-            resolve(self.dictionary)._check_parameters()
-        elif self._size is not None and self._size < self.n_atoms_:
+        if not resume and isinstance(self.dictionary, Dictionary):
+            self.dictionary._check_parameters()
+        elif resume and self._size is not None and self._size < self.n_atoms_:
             raise ValueError(
                 f"n_atoms={self._size} is less than the {self.n_atoms_} atoms that the model "
                 "has. Raise it, or clone the model to start again."
             )
 
     def _needs(self) -> Needs:
-        dictionary = resolve(self.dictionary)
+        if (name := self._one_dictionary) is None:
+            return Needs(self._outlier_reach)
+        dictionary = resolve(name)
         can_widen = type(dictionary).widen is not Dictionary.widen
         return Needs(self._outlier_reach, scores=not dictionary._picks_columns, can_widen=can_widen)
 
@@ -106,43 +109,26 @@ class GreedyRegressor(Regressor):
         if may_overflow(weights):
             check_magnitude(weights[:, None], lambda _: "sample_weight")
 
-    def _solve(
-        self, samples: Samples, holdout: Holdout, seed: int, start: GreedyModel | None
-    ) -> tuple[GreedyModel, GreedyState]:
+    def _solve(self, samples: Samples, holdout: Holdout, seed: int, start: Any) -> tuple[Any, Any]:
         self._check_magnitudes(*samples)
         may_judge = ~self._encoder_.is_clipped(samples.X)
-        earlier = _checkpoint(start, self._training_.solver) if start else None
         with _atom_counter(self.verbose, self._size) as show_size:
-            request = _batch.Request(self._size, holdout, may_judge, self.n_jobs, show_size)
-            solution = _batch.fit(self._settings(), samples, seed, earlier, request)
-            show_size(len(solution.expansion.atoms))
-        return self._fitted(solution), GreedyState.after_fit(solution, samples, seed)
+            request = Request(self._size, holdout, may_judge, self.n_jobs, show_size)
+            earlier = start and (start, self._training_.solver)
+            model, state = self._solver().fit(_as_table(samples), request, seed, earlier)
+            show_size(model.n_atoms)
+        return model, state
 
     def _update(
-        self,
-        chunk: Samples,
-        model: GreedyModel | None,
-        state: GreedyState | None,
-        rng: np.random.Generator,
-    ) -> tuple[GreedyModel, GreedyState]:
-        if any(map(may_overflow, chunk)):
-            self._check_magnitudes(*chunk)
-        chunk, settings = chunk._replace(X=chunk.X.astype(np.float64)), self._settings()
+        self, chunk: Samples, model: Any, state: GreedyState | None, rng: np.random.Generator
+    ) -> tuple[Any, Any]:
+        self._check_magnitudes(*chunk)
+        chunk = _as_table(chunk._replace(X=chunk.X.astype(np.float64)))
         state = state.with_reservoir(chunk, rng) if state else GreedyState.empty(chunk)
-        backlog = state.backlog_with(chunk, model) if model else None
-        if model and backlog and backlog.n_rows:
-            return model, state.extended(chunk, backlog, rng)
-        rows = state.rows_with(chunk)
-        self._check_magnitudes(*rows)
-        earlier = _checkpoint(model, state) if model else None
-        solution = _online.update(settings, rows, state, earlier, self._size, rng)
-        state = replace(state, alpha=solution.alpha, relevance=solution.relevance)
-        return self._fitted(solution), state.extended(chunk, backlog, rng)
+        return self._solver().update(chunk, model, state, rng)
 
-    def _widened(self, model: GreedyModel, state: GreedyState, n_new: int) -> tuple[Any, Any]:
-        if len(atoms := model.expansion.atoms):
-            atoms = resolve(model.dictionary).widen(atoms, n_new)
-        return replace(model, expansion=replace(model.expansion, atoms=atoms)), state.widened(n_new)
+    def _widened(self, model: Any, state: GreedyState, n_new: int) -> tuple[Any, Any]:
+        return model.widened(n_new), state.widened(n_new)
 
     def _typical_rows(self, count: int, rng: np.random.Generator) -> Array:
         return self._training_.solver.typical_rows(count, rng)
@@ -153,115 +139,96 @@ class GreedyRegressor(Regressor):
             if not isinstance(X, np.ndarray) or any(map(may_overflow, (X, y, weights))):
                 self._check_magnitudes(self._encoder_.transform(X), y, weights)
 
-    def _fitted(self, solution: Checkpoint) -> GreedyModel:
-        # A name is stored as a name, which keeps private classes out of pickles.
-        expansion, _, _, errors, stop_reason = solution
-        return GreedyModel(deepcopy(self.dictionary), expansion, errors, stop_reason)
+    def _in_blocks(self, function: Callable[[Array], Array], X: Array) -> Array:
+        if len(X) <= PREDICTION_ROWS:
+            return function(X)
+        blocks = row_blocks(len(X), 1, block_bytes=PREDICTION_ROWS)
+        parts = [function(X[rows]) for rows in progress(blocks, self.verbose, "Predicting")]
+        return np.concatenate(parts)
+
+    def _formulas(self) -> list[str]:
+        model, named = self._model, hasattr(self, "feature_names_in_")
+        sources = feature_sources(self._encoder_, self._schema_, column_names(self), named)
+        return model.formulas(sources)
 
     @property
     def atoms_(self) -> Array:
-        return self._model.expansion.atoms
+        return self._model.atoms(len(self._encoder_.features))
 
     @property
     def n_atoms_(self) -> int:
-        return len(self._model.expansion.atoms)
-
-    @property
-    def atom_coef_(self) -> Array:
-        return self._like_target(self._model.expansion.coef)
-
-    @property
-    def intercept_(self) -> Array:
-        return self._like_target(self._model.expansion.intercept)
-
-    @property
-    def coef_(self) -> Array:
-        if self._model.dictionary != "features":
-            raise AttributeError("coef_ exists only with dictionary='features'.")
-        gradient = self._model.gradient(np.zeros((1, len(self._encoder_.features))))[0]
-        return self._like_target(self._encoder_.slopes(gradient, self.n_features_in_), axis=0)
-
-    @property
-    def variation_norm_(self) -> Array:
-        return np.abs(self.atom_coef_).sum(axis=0)
-
-    @property
-    def residual_norms_(self) -> Array:
-        errors = self._model.stage_errors
-        return np.hypot.reduce(errors, axis=1) / np.sqrt(errors.shape[1])
+        return self._model.n_atoms
 
     @property
     def clip_limits_(self) -> Array:
-        self._model  # noqa: B018
+        self._require_fitted()
         return self._encoder_.limits(self.n_features_in_)
 
     @property
     def stop_reason_(self) -> str:
         return self._model.stop_reason
 
-    def predict(self, X: Data) -> Array:
-        """Return the model's value on each row.
 
-        Parameters
-        ----------
-        X : array-like of shape (n_samples, n_features)
+class OrthogonalEstimator(GreedyEstimator):
+    """What the orthogonal rule's regressor and classifier make of their parameters."""
 
-        Returns
-        -------
-        y : ndarray of shape (n_samples,) or (n_samples, n_outputs)
-        """
-        return self._like_target(self._apply(self._outputs, X))
+    _constraints: ClassVar[dict[str, allowed.Constraint]] = {
+        "dictionary": allowed.AUTO | ONE_DICTIONARY,
+        "refine": allowed.FLAG,
+        "alpha": allowed.AUTO | allowed.real(0),
+    }
+    refine: bool
+    alpha: float | str
+    fit_intercept: bool = True
+    tol: float | None = None
 
-    def _outputs(self, X: Array) -> Array:
-        model = self._model
-        predicted = np.empty((len(X), len(model.expansion.y_mean)))
-        blocks = row_blocks(len(X), 1, block_bytes=PREDICTION_ROWS)
-        for rows in progress(blocks, self.verbose and len(blocks) > 1, "Predicting"):
-            predicted[rows] = model.predict(X[rows])
-        return predicted
+    @property
+    def _one_dictionary(self) -> str | Dictionary | None:
+        if self.dictionary != "auto":
+            return self.dictionary
+        # In a small model, refined ridges are the most accurate. The other settings are theirs too.
+        roomy = self._size is None or self._size > PenalisedRule.max_size
+        free = self.refine and self.alpha == "auto" and self.fit_intercept and not self.tol
+        return None if roomy and free and self.__dict__.get("_mixes_", True) else "relu"
 
-    def staged_predict(self, X: Data) -> Iterator[Array]:
-        """Yield the predictions made with the first 1, 2, ... `n_atoms_` of the final atoms.
+    @property
+    def _refines(self) -> bool:
+        name = self._one_dictionary
+        return self.refine and (name is None or resolve(name)._movable)
 
-        Each stage has the coefficients that the rule gives to those atoms alone.
+    @property
+    def _outlier_reach(self) -> float:
+        return NEAR if self._refines and self.alpha == "auto" else DISTANT
 
-        Parameters
-        ----------
-        X : array-like of shape (n_samples, n_features)
+    def _only(self) -> OneDictionary | None:
+        if (name := deepcopy(self._one_dictionary)) is None:
+            return None
+        rule = RefinedRule if self._refines else PenalisedRule if self.alpha else OrthogonalRule
+        alpha, tunes = (0.0, True) if self.alpha == "auto" else (float(self.alpha), False)
+        options = bool(self.fit_intercept), self.tol or 0.0, alpha, tunes
+        return OneDictionary(name, Settings(rule, deepcopy(resolve(name)), *options))
 
-        Yields
-        ------
-        y : ndarray of shape (n_samples,) or (n_samples, n_outputs)
-        """
-        X, model = self._read(X), self._model
-        return map(self._like_target, model.expansion.stages(resolve(model.dictionary), X))
+    def _start_or_resume(self, resume: bool) -> None:
+        super()._start_or_resume(resume)
+        mixes = self._one_dictionary is None
+        if self.dictionary == "auto" and self.__dict__.setdefault("_mixes_", mixes) != mixes:
+            raise ValueError(
+                "This model mixes several kinds of atom, and cannot go on with these values of "
+                "n_atoms, refine, alpha, tol and fit_intercept. Set them back, start again from a "
+                "clone, or use dictionary='relu' throughout."
+            )
 
-    def predict_gradient(self, X: Data) -> Array:
-        """Return the derivative of the prediction with respect to each column.
+    def _mixed_model(self, attribute: str) -> Any:
+        self._require_fitted()
+        if not self.__dict__.get("_mixes_"):
+            raise AttributeError(f"{attribute} exists only where several kinds of atom compete.")
+        return self._model
 
-        Parameters
-        ----------
-        X : array-like of shape (n_samples, n_features)
+    @property
+    def atom_kinds_(self) -> Array:
+        return self._mixed_model("atom_kinds_").kinds
 
-        Returns
-        -------
-        gradient : ndarray of shape (n_samples, n_features) or (n_samples, n_outputs, n_features)
-        """
-        table, encoder = self._read_table(X), self._encoder_
-        gradient = self._model.gradient(encoder.transform(table)) * encoder.follows(table)[:, None]
-        return self._like_target(encoder.slopes(gradient, self.n_features_in_), axis=1)
-
-    def to_expression(self) -> str | list[str]:
-        """Return the model as a formula that `sympy.sympify` reads.
-
-        Columns are called x0, x1, ..., or ``Symbol('name')`` if X had column names. A
-        symbol such as ``Symbol('city=Oslo')`` or ``Symbol('age is missing')`` stands for 0 or 1.
-
-        Returns
-        -------
-        formula : str, or a list with one for each output
-        """
-        model, named = self._model, hasattr(self, "feature_names_in_")
-        sources = feature_sources(self._encoder_, self._schema_, column_names(self), named)
-        formulas = model.formulas(sources)
-        return formulas if self._output_shape_ else formulas[0]
+    @property
+    def alpha_(self) -> float:
+        self._require_fitted()
+        return self._training_.solver.alpha

@@ -11,7 +11,7 @@ from skgreedy._core.samples import Samples
 from skgreedy._core.saving import record
 from skgreedy._core.typing import Array
 from skgreedy.greedy.dictionaries import resolve
-from skgreedy.greedy.dictionaries._base import Dictionary, sum_expression
+from skgreedy.greedy.dictionaries._base import Dictionary, sum_formulas
 
 # Matrix products are slow on fewer rows than this.
 MIN_BLOCK = 256
@@ -111,6 +111,28 @@ class GreedyModel:
     def predict(self, X: Array) -> Array:
         return self.expansion.predict(resolve(self.dictionary), X)
 
+    def stages(self, X: Array) -> Iterator[Array]:
+        return self.expansion.stages(resolve(self.dictionary), X)
+
+    def atoms(self, width: int) -> Array:
+        return self.expansion.atoms
+
+    @property
+    def n_atoms(self) -> int:
+        return len(self.expansion.atoms)
+
+    @property
+    def coef(self) -> Array:
+        return self.expansion.coef
+
+    @property
+    def intercept(self) -> Array:
+        return self.expansion.intercept
+
+    @property
+    def residual_norms(self) -> Array:
+        return np.hypot.reduce(self.stage_errors, axis=1) / np.sqrt(self.stage_errors.shape[1])
+
     def gradient(self, X: Array) -> Array:
         """Return the derivatives, with shape (n_rows, n_outputs, n_features)."""
         atoms, coef = self.expansion.atoms, self.expansion.coef
@@ -123,8 +145,9 @@ class GreedyModel:
     def formulas(self, names: list[str]) -> list[str]:
         """Return each output as SymPy source, given that of each column."""
         atoms = [resolve(self.dictionary).expression(atom, names) for atom in self.expansion.atoms]
-        table = np.vstack([self.expansion.intercept, self.expansion.coef]).T.tolist()
-        return [
-            sum_expression([repr(intercept), *map("{!r}*({})".format, coef, atoms)])
-            for intercept, *coef in table
-        ]
+        return sum_formulas(self.intercept, self.coef, atoms)
+
+    def widened(self, n_new: int) -> "GreedyModel":
+        if len(atoms := self.expansion.atoms):
+            atoms = resolve(self.dictionary).widen(atoms, n_new)
+        return replace(self, expansion=replace(self.expansion, atoms=atoms))

@@ -1,32 +1,49 @@
 """The three greedy regressors."""
 
-from typing import Any
+from copy import deepcopy
+from typing import Any, ClassVar
 
-from skgreedy._core.typing import Seed
-from skgreedy.greedy._base import DISTANT, NEAR, GreedyRegressor
+from sklearn.utils import Tags
+
+from skgreedy._core import parameters as allowed
+from skgreedy._core.typing import Array, Data, Seed
+from skgreedy.greedy._base import OrthogonalEstimator
+from skgreedy.greedy._regression import GreedyRegressor
 from skgreedy.greedy.dictionaries import resolve
 from skgreedy.greedy.dictionaries._base import Dictionary
-from skgreedy.greedy.rules._base import Settings
-from skgreedy.greedy.rules._orthogonal import OrthogonalRule
-from skgreedy.greedy.rules._penalised import PenalisedRule
+from skgreedy.greedy.mixed._solver import MixedSolver
+from skgreedy.greedy.rules._base import Rule, Settings
 from skgreedy.greedy.rules._pure import PureRule, RelaxedRule
-from skgreedy.greedy.rules._refined import RefinedRule
+from skgreedy.greedy.solvers._rule import RuleSolver
 
 
-class OrthogonalGreedyRegressor(GreedyRegressor):
+def _stepwise_solver(model: Any, rule: type[Rule], shrinkage: float = 1.0) -> RuleSolver:
+    name, options = deepcopy(model.dictionary), (bool(model.fit_intercept), model.tol or 0.0)
+    settings = Settings(rule, deepcopy(resolve(name)), *options, shrinkage=shrinkage)
+    return RuleSolver(name, settings, model._size)
+
+
+class OrthogonalGreedyRegressor(OrthogonalEstimator, GreedyRegressor):
     """A shallow network that grows by the orthogonal greedy algorithm.
 
-    Each step finds the atoms that best match the residual, and then fits the coefficients of
-    all atoms again. ``refine=False, alpha=0`` is the algorithm of Siegel & Xu.
+    Each step finds the atoms that best match the residual, and then fits the coefficients
+    again. ``refine=False, alpha=0`` is the algorithm of Siegel & Xu.
 
     Parameters
     ----------
     n_atoms : int or "auto", default="auto"
-        The most atoms. "auto" chooses on held-out rows, up to 256 (512 for the paper's
-        algorithm), and then refits on all rows.
-    dictionary : str or Dictionary, default="relu"
-        "relu", "heaviside", "sigmoid", "stump", "features" (the columns of X), or a
-        `Dictionary`.
+        The most atoms. "auto" chooses on held-out rows: up to 32,768 of several kinds, or 256 of
+        one dictionary (512 for the paper's algorithm). The final model is fitted on all rows.
+    dictionary : str or Dictionary, default="auto"
+        With "auto", bends, ridges, boxes and waves compete beside a linear term. It stands for
+        "relu" if `n_atoms` is 256 or less, or if `refine`, `alpha`, `fit_intercept` or `tol` is
+        not at its default. Or one dictionary: "relu", "heaviside", "sigmoid", "stump", "box",
+        "features" (the columns of X), or a `Dictionary`.
+    loss : {"squared_error", "huber", "quantile", "poisson"}, default="squared_error"
+        "huber" resists absurd targets, and sets its own width. "poisson" is for counts and
+        rates, whose logarithm the atoms then sum to.
+    quantile : float, default=0.5
+        What ``loss="quantile"`` predicts, between 0 and 1.
     refine : bool, default=True
         Whether to move all atoms together as the model grows. Only ReLU^k and sigmoid atoms
         can move.
@@ -45,9 +62,11 @@ class OrthogonalGreedyRegressor(GreedyRegressor):
         categorical dtypes always count as categories. See :doc:`/tables`.
     warm_start : bool, default=False
         Whether `fit` adds to the atoms that the model has. On other rows it does so only if
-        that is as good as starting afresh.
+        that is as good as starting afresh. With several kinds of atom, or another loss than the
+        squared error, it always starts afresh.
     n_jobs : int, default=None
-        How many folds to grow at once.
+        How many of the folds' models, and the final one, to grow at once. It does not change the
+        result.
     random_state : int or RandomState, default=None
     verbose : bool, default=False
         Whether to show a progress bar.
@@ -57,20 +76,25 @@ class OrthogonalGreedyRegressor(GreedyRegressor):
     n_atoms_ : int
     atoms_ : ndarray of shape (n_atoms_, n_parameters)
         For ridges and half-spaces, rows (w, b) over `encoded_features_`. For stumps,
-        (column, threshold, side); for features, (column, 1 / spread).
+        (column, threshold, side); for boxes, six of those, with a side of 0 where unused; for
+        features, (column, 1 / spread). Where kinds compete, a vector of the atoms' formulas.
+    atom_kinds_ : ndarray of shape (n_atoms_,)
+        Where kinds compete: "linear", "bend", "ridge", "box" or "wave".
+    linear_coef_ : ndarray of shape (n_features,) or (n_outputs, n_features)
+        Where kinds compete: the slopes of the linear term.
     atom_coef_ : ndarray of shape (n_atoms_,) or (n_atoms_, n_outputs)
     intercept_ : float or ndarray of shape (n_outputs,)
     coef_ : ndarray of shape (n_features,) or (n_outputs, n_features)
-        With ``dictionary="features"`` only.
+        With ``dictionary="features"`` and the squared error only.
     variation_norm_ : float or ndarray of shape (n_outputs,)
         The sum of the absolute coefficients, which bounds the model's variation norm.
     residual_norms_ : ndarray of shape (n_atoms_,)
-        The training RMS error of each stage of `staged_predict`.
+        The training RMS error of each stage of `staged_predict`. Not with the Poisson loss.
     clip_limits_ : ndarray of shape (2, n_features)
         X is clipped to these before it meets the atoms. They are infinite, except where training
         met an outlier.
     alpha_ : float
-        The penalty that was used.
+        The penalty that was used. Where kinds compete, the ridge penalty of the linear term.
     stop_reason_ : str
         "n_atoms", "tol", "validation" (more atoms did not help on held-out rows), "max_atoms"
         (the limit of "auto"), "rank" (no atom adds anything), "exact_fit", "penalty" (it
@@ -91,11 +115,19 @@ class OrthogonalGreedyRegressor(GreedyRegressor):
     True
     """
 
+    _constraints: ClassVar[dict[str, allowed.Constraint]] = {
+        "loss": allowed.one_of("squared_error", "huber", "quantile", "poisson"),
+        "quantile": allowed.real(0, 1, "()"),
+    }
+    _fixed_parameters = (*OrthogonalEstimator._fixed_parameters, "loss", "quantile")
+
     def __init__(
         self,
         n_atoms: int | str = "auto",
         *,
-        dictionary: str | Dictionary = "relu",
+        dictionary: str | Dictionary = "auto",
+        loss: str = "squared_error",
+        quantile: float = 0.5,
         refine: bool = True,
         alpha: float | str = "auto",
         fit_intercept: bool = True,
@@ -109,6 +141,8 @@ class OrthogonalGreedyRegressor(GreedyRegressor):
     ) -> None:
         self.n_atoms = n_atoms
         self.dictionary = dictionary
+        self.loss = loss
+        self.quantile = quantile
         self.refine = refine
         self.alpha = alpha
         self.fit_intercept = fit_intercept
@@ -120,24 +154,30 @@ class OrthogonalGreedyRegressor(GreedyRegressor):
         self.random_state = random_state
         self.verbose = verbose
 
-    @property
-    def _refines(self) -> bool:
-        return self.refine and resolve(self.dictionary)._movable
+    def _solver(self) -> RuleSolver | MixedSolver:
+        only = self._only()
+        if only is not None and self.loss == "squared_error":
+            return RuleSolver(only.name, only.settings, self._size)
+        return MixedSolver(self.loss, self._size, only, self.n_jobs, float(self.quantile))
+
+    def _read_target(self, y: Data, weights: Array, stream: bool) -> tuple[Array, Array]:
+        y, weights = super()._read_target(y, weights, stream)
+        if self.loss == "poisson" and (least := y[weights > 0].min(initial=0)) < 0:
+            raise ValueError(
+                f"loss='poisson' needs a y that is not negative, but it reaches {least:g}. Drop "
+                "those rows, or choose another loss."
+            )
+        return y, weights
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.target_tags.positive_only = self.loss == "poisson"
+        return tags
 
     @property
-    def _outlier_reach(self) -> float:
-        return NEAR if self._refines and self.alpha == "auto" else DISTANT
-
-    def _settings(self) -> Settings:
-        rule = RefinedRule if self._refines else PenalisedRule if self.alpha else OrthogonalRule
-        if self.alpha == "auto":
-            return self._settings_for(rule, tunes_alpha=True)
-        return self._settings_for(rule, alpha=float(self.alpha))
-
-    @property
-    def alpha_(self) -> float:
-        self._model  # noqa: B018
-        return self._training_.solver.alpha
+    def linear_coef_(self) -> Array:
+        model = self._mixed_model("linear_coef_")
+        return self._by_column(model.slopes(len(self._encoder_.features)))
 
 
 class RelaxedGreedyRegressor(GreedyRegressor):
@@ -151,10 +191,10 @@ class RelaxedGreedyRegressor(GreedyRegressor):
     n_atoms : int or "auto", default="auto"
         The number of steps. "auto" chooses it on held-out rows, up to 1,024.
     dictionary : str or Dictionary, default="relu"
-        "relu", "heaviside", "sigmoid", "stump", "features", or a `Dictionary`.
+        "relu", "heaviside", "sigmoid", "stump", "box", "features", or a `Dictionary`.
     fit_intercept, tol, cv, categorical_features, warm_start, n_jobs, random_state, verbose
         As in `OrthogonalGreedyRegressor`, whose fitted attributes this class has too, except
-        for `alpha_`.
+        for `alpha_`, `atom_kinds_` and `linear_coef_`.
 
     Examples
     --------
@@ -191,8 +231,8 @@ class RelaxedGreedyRegressor(GreedyRegressor):
         self.random_state = random_state
         self.verbose = verbose
 
-    def _settings(self) -> Settings:
-        return self._settings_for(RelaxedRule)
+    def _solver(self) -> RuleSolver:
+        return _stepwise_solver(self, RelaxedRule)
 
 
 class PureGreedyRegressor(GreedyRegressor):
@@ -206,12 +246,12 @@ class PureGreedyRegressor(GreedyRegressor):
     n_atoms : int or "auto", default="auto"
         The number of steps. "auto" chooses it on held-out rows, up to 1,024.
     dictionary : str or Dictionary, default="relu"
-        "relu", "heaviside", "sigmoid", "stump", "features", or a `Dictionary`.
+        "relu", "heaviside", "sigmoid", "stump", "box", "features", or a `Dictionary`.
     shrinkage : float, default=1.0
         The share of each projection to add, above 0 and at most 1.
     fit_intercept, tol, cv, categorical_features, warm_start, n_jobs, random_state, verbose
         As in `OrthogonalGreedyRegressor`, whose fitted attributes this class has too, except
-        for `alpha_`.
+        for `alpha_`, `atom_kinds_` and `linear_coef_`.
 
     Examples
     --------
@@ -222,6 +262,8 @@ class PureGreedyRegressor(GreedyRegressor):
     >>> model.score(X[800:], y[800:]) > 0.8
     True
     """
+
+    _constraints: ClassVar[dict[str, allowed.Constraint]] = {"shrinkage": allowed.real(0, 1, "(]")}
 
     def __init__(
         self,
@@ -250,5 +292,5 @@ class PureGreedyRegressor(GreedyRegressor):
         self.random_state = random_state
         self.verbose = verbose
 
-    def _settings(self) -> Settings:
-        return self._settings_for(PureRule, shrinkage=float(self.shrinkage))
+    def _solver(self) -> RuleSolver:
+        return _stepwise_solver(self, PureRule, float(self.shrinkage))

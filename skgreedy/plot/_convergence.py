@@ -25,7 +25,7 @@ _REGRESSORS = (OrthogonalGreedyRegressor, RelaxedGreedyRegressor, PureGreedyRegr
 def _predicted_order(model: Any) -> float | None:
     if isinstance(model, PureGreedyRegressor):
         return None
-    atoms = model.dictionary
+    atoms = model._one_dictionary
     power: int | None
     if isinstance(atoms, RidgeDictionary):
         power = atoms.power

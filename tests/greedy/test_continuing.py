@@ -33,7 +33,7 @@ def table(seed, n_rows=256):
 @every_rule
 @pytest.mark.parametrize(
     "dictionary, n_atoms",
-    [(name, 6) for name in ["relu", "sigmoid", "heaviside", "stump", "features"]]
+    [(name, 6) for name in ["relu", "sigmoid", "heaviside", "stump", "box", "features"]]
     + [("relu", "auto"), ("stump", "auto")],
 )
 def test_a_warm_start_on_moved_rows_is_as_good_as_a_cold_one(model, dictionary, n_atoms):

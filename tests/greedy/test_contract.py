@@ -21,7 +21,7 @@ from skgreedy import (
 CLASSES = [OrthogonalGreedyRegressor, RelaxedGreedyRegressor, PureGreedyRegressor]
 MODELS = [cls(6, random_state=0) for cls in CLASSES] + [
     OrthogonalGreedyRegressor(6, dictionary=name, alpha=0, refine=False, random_state=0)
-    for name in ["heaviside", "sigmoid", "stump", "features"]
+    for name in ["heaviside", "sigmoid", "stump", "box", "features"]
 ]
 every_model = pytest.mark.parametrize(
     "model", MODELS, ids=lambda m: f"{type(m).__name__[:4]}-{m.dictionary}"
@@ -124,7 +124,7 @@ def test_defaults_take_no_more_atoms_than_distinct_rows():
 
 
 @pytest.mark.parametrize("cls", CLASSES)
-@pytest.mark.parametrize("dictionary", ["relu", "heaviside", "sigmoid", "stump", "features"])
+@pytest.mark.parametrize("dictionary", ["relu", "heaviside", "sigmoid", "stump", "box", "features"])
 def test_constant_data(cls, dictionary):
     X, y = table(20)
     model = cls(dictionary=dictionary).fit(X, np.full(20, 0.1))

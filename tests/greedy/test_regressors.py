@@ -22,7 +22,7 @@ from skgreedy._core.losses import HalfSquaredError
 from skgreedy.greedy.dictionaries._ridges import SigmoidDictionary
 from skgreedy.greedy.rules._network import Network
 
-DICTIONARIES = ["relu", RidgeDictionary(3), "heaviside", "sigmoid", "stump", "features"]
+DICTIONARIES = ["relu", RidgeDictionary(3), "heaviside", "sigmoid", "stump", "box", "features"]
 RULES = {
     "refined": OrthogonalGreedyRegressor(8, cv=2, random_state=0),
     "penalised": OrthogonalGreedyRegressor(8, refine=False, alpha=1e-4, random_state=0),

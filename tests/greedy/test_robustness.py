@@ -15,7 +15,7 @@ X = np.random.default_rng(0).random((200, 2))
 Y = np.abs(X[:, 0] - 0.5) + X[:, 1]
 MODELS = [OrthogonalGreedyRegressor(6, cv=2, random_state=0)] + [
     PureGreedyRegressor(12, dictionary=name, random_state=0)
-    for name in ["relu", "sigmoid", "heaviside", "stump", "features"]
+    for name in ["relu", "sigmoid", "heaviside", "stump", "box", "features"]
 ]
 every_model = pytest.mark.parametrize("model", MODELS, ids=lambda m: f"{m.n_atoms}-{m.dictionary}")
 both_methods = pytest.mark.parametrize("method", ["fit", "partial_fit"])

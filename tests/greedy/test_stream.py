@@ -41,7 +41,7 @@ def test_cuts_pickling_and_predicting_do_not_change_the_model(model):
 
 
 @every_rule
-@pytest.mark.parametrize("dictionary", ["relu", "heaviside", "sigmoid", "stump", "features"])
+@pytest.mark.parametrize("dictionary", ["relu", "heaviside", "sigmoid", "stump", "box", "features"])
 def test_every_dictionary_learns_from_one_row_on(model, dictionary):
     model = clone(model).set_params(dictionary=dictionary, n_atoms="auto")
     y = np.c_[Y, -1e6 * Y]

@@ -1,6 +1,7 @@
 """The sets of atoms, each with its search for those that match a residual."""
 
 from skgreedy.greedy.dictionaries._base import Dictionary
+from skgreedy.greedy.dictionaries._boxes import BoxDictionary
 from skgreedy.greedy.dictionaries._columns import FeatureDictionary
 from skgreedy.greedy.dictionaries._halfspaces import HalfSpaceDictionary, StumpDictionary
 from skgreedy.greedy.dictionaries._ridges import RidgeDictionary, SigmoidDictionary
@@ -10,6 +11,7 @@ DICTIONARIES: dict[str, Dictionary] = {
     "heaviside": HalfSpaceDictionary(),
     "sigmoid": SigmoidDictionary(),
     "stump": StumpDictionary(),
+    "box": BoxDictionary(),
     "features": FeatureDictionary(),
 }
 

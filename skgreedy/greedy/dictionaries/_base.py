@@ -20,6 +20,14 @@ def sum_expression(terms: Sequence[str]) -> str:
     return terms[0] + "".join(f" - {t[1:]}" if t[0] == "-" else f" + {t}" for t in terms[1:])
 
 
+def sum_formulas(intercept: Array, coef: Array, atoms: Sequence[str]) -> list[str]:
+    """Return each output as SymPy source, given that of each atom."""
+    return [
+        sum_expression([repr(constant), *map("{!r}*({})".format, factors, atoms)])
+        for constant, *factors in np.vstack([intercept, coef]).T.tolist()
+    ]
+
+
 def sample_rows(n_rows: int, most: int, rng: np.random.Generator) -> Array | slice:
     """Return an index to at most `most` of the rows, drawn at random."""
     return slice(None) if n_rows <= most else np.sort(rng.choice(n_rows, most, replace=False))

@@ -236,6 +236,10 @@ class Rule(GreedyLoop):
     def resume(self, start: Checkpoint) -> None:
         """Begin from an earlier model instead of from nothing."""
 
+    def advance(self, size: int) -> None:
+        """Refit a resumed model to these rows, with up to `size` atoms."""
+        self.grow(size)
+
     def complete(self, size: int, alpha: float, prune: bool, show_size: ShowSize) -> str:
         """Make the final model of at most `size` atoms, and say why growth ended."""
         return self.grow(size, show_size)

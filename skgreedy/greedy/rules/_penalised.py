@@ -181,6 +181,12 @@ class PenalisedRule(Rule):
         self.shrink(size)
         self.optimise()
 
+    def advance(self, size: int) -> None:
+        if size > len(self.atoms):
+            self.step(size)
+        else:
+            self.optimise()
+
     def complete(self, size: int, alpha: float, prune: bool, show_size: ShowSize) -> str:
         self.alpha = alpha or self.alpha
         self.solve()

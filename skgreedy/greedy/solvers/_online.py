@@ -97,9 +97,8 @@ class GreedyState:
         return cls(0.0, np.ones(like.X.shape[1]), reservoir=reservoir)
 
     @classmethod
-    def after_fit(cls, solution: Checkpoint, samples: Samples, seed: int) -> "GreedyState":
-        summary = _summary(samples, np.random.default_rng(seed))
-        return cls(solution.alpha, solution.relevance, len(samples.X), summary)
+    def after_fit(cls, alpha: float, relevance: Array, rows: Samples, seed: int) -> "GreedyState":
+        return cls(alpha, relevance, len(rows.X), _summary(rows, np.random.default_rng(seed)))
 
     def with_reservoir(self, like: Samples, rng: np.random.Generator) -> "GreedyState":
         """Replace a summary by rows that are drawn from it."""
@@ -133,6 +132,14 @@ class GreedyState:
         relevance, summary = np.append(self.relevance, np.ones(n_new)), self.summary
         reservoir, summary = self.reservoir.widened(n_new), summary and summary.widened(n_new)
         return replace(self, relevance=relevance, reservoir=reservoir, summary=summary)
+
+    def relabelled(self, new_codes: Array) -> "GreedyState":
+        """Follow a classifier's targets, which are class codes, to their new values."""
+        if self.summary is not None:
+            return self
+        X, y, *rest = self.reservoir.arrays
+        arrays = X, new_codes[y.astype(int)].astype(float), *rest
+        return replace(self, reservoir=replace(self.reservoir, arrays=arrays))
 
     def typical_rows(self, count: int, rng: np.random.Generator) -> Array:
         if self.summary is not None:

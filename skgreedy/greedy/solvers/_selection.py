@@ -6,7 +6,7 @@ from typing import NamedTuple, cast
 
 import numpy as np
 
-from skgreedy._core.holdout import Holdout
+from skgreedy._core.holdout import Holdout, Split
 from skgreedy._core.parallel import map_tasks
 from skgreedy._core.samples import Samples
 from skgreedy._core.typing import Array
@@ -84,19 +84,24 @@ class Fold:
     reason: str = "n_atoms"
 
 
+def usable_splits(request: Request, default_folds: dict[float, int], n_rows: int) -> list[Split]:
+    """Return at least one split. `default_folds` is as `DEFAULT_FOLDS`."""
+    every = np.arange(len(request.may_judge))
+    n_folds = next(count for limit, count in default_folds.items() if n_rows < limit)
+    splits = [(a, b[request.may_judge[b]]) for a, b in request.holdout.splits(n_folds)]
+    splits = [split for split in splits if len(split[1])] or [(every, every)]
+    least = MIN_TRAINING_SHARE * max(len(train) for train, _ in splits)
+    return [split for split in splits if len(split[0]) >= least]
+
+
 def _make_folds(rule: Rule, request: Request) -> list[Fold]:
-    n_rows, width = rule.X.shape
-    most = min(max(FOLD_SIZE // width, MIN_FOLD_ROWS), MAX_FOLD_ROWS)
+    most = min(max(FOLD_SIZE // rule.X.shape[1], MIN_FOLD_ROWS), MAX_FOLD_ROWS)
 
     def take(rows: Array) -> Samples:
         return rule.samples.take(rows[sample_rows(len(rows), most, rule.rng)])
 
-    every = np.arange(n_rows)
-    n_folds = next(count for limit, count in DEFAULT_FOLDS.items() if n_rows < limit)
-    splits = [(a, b[request.may_judge[b]]) for a, b in request.holdout.splits(n_folds)]
-    splits = [split for split in splits if len(split[1])] or [(every, every)]
-    least = MIN_TRAINING_SHARE * max(len(train) for train, _ in splits)
-    return [Fold(rule.on(take(train)), take(test)) for train, test in splits if len(train) >= least]
+    splits = usable_splits(request, DEFAULT_FOLDS, len(rule.X))
+    return [Fold(rule.on(take(train)), take(test)) for train, test in splits]
 
 
 def _grow(size: int, fold: Fold) -> Fold:

@@ -1,0 +1,1 @@
+"""The orthogonal rule for any loss, and for atoms of several kinds at once."""

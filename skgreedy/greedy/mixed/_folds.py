@@ -1,0 +1,79 @@
+"""Models that are grown in step: one on each fold, and the last on all rows."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from skgreedy._core.holdout import Split
+from skgreedy._core.losses import Loss
+from skgreedy._core.typing import Array
+from skgreedy.greedy.mixed._base import Term
+
+# Under a robust loss, the typical loss of a row counts none above this quantile.
+ROBUST_QUANTILE = 0.8
+
+
+class Folds:
+    """The targets, each model's rows, and the held-out rows that judge them all together."""
+
+    def __init__(self, y: Array, weights: Array, splits: list[Split]) -> None:
+        self.y, self.weights, self.splits = y, weights / weights.mean(), splits
+        self.training = [*(train for train, _ in splits), np.arange(len(y))]
+        self.held_out = [test for _, test in splits]
+        self.weightings = [
+            self.weights * np.bincount(rows, minlength=len(y)) for rows in self.training
+        ]
+        every = np.concatenate(self.held_out)
+        self.held_y, self.held_weights = y[every], self.weights[every]
+
+    def gather(self, outputs: Sequence[Array]) -> Array:
+        """Return each fold's outputs on its own held-out rows."""
+        parts = zip(outputs, self.held_out, strict=False)
+        return np.concatenate([values.take(rows, axis=0) for values, rows in parts], dtype=float)
+
+    def levelled(self, loss: Loss, held: Array) -> Array:
+        if not loss.shifts_with_spread:
+            return held
+        return held + loss.shift(self.held_y, held, self.held_weights)
+
+    def row_losses(self, loss: Loss, held: Array) -> Array:
+        return loss(self.held_y, self.levelled(loss, held))
+
+    def losses(self, loss: Loss, held: Array) -> Array:
+        """Return the mean loss of each output, or just one if the loss joins them."""
+        return self.held_weights @ self.row_losses(loss, held) / self.held_weights.sum()
+
+    def typical_losses(self, loss: Loss, held: Array) -> Array:
+        """Return what a change of the losses is measured against."""
+        losses = self.row_losses(loss, held)
+        if loss.is_robust:
+            losses = np.minimum(losses, np.quantile(losses, ROBUST_QUANTILE, axis=0))
+        return np.maximum(self.held_weights @ losses / self.held_weights.sum(), 1e-30)
+
+    def evidence(self, loss: Loss, held: Array, rival: Array) -> Array:
+        """Return by how many standard errors each output's loss is below the rival's."""
+        gains = self.row_losses(loss, rival) - self.row_losses(loss, held)
+        mean = self.held_weights @ gains / self.held_weights.sum()
+        scatter = np.sqrt(self.held_weights**2 @ (gains - mean) ** 2) / self.held_weights.sum()
+        return mean / (scatter + 1e-15)
+
+
+@dataclass(frozen=True)
+class Candidate:
+    """Each model's raw predictions on all rows, and the last model's terms but for a constant."""
+
+    outputs: list[Array]
+    terms: list[Term]
+    stop_reason: str = "validation"
+
+    def where(self, chosen: Array, other: "Candidate") -> "Candidate":
+        """Return this one's `chosen` outputs, and the other's for the rest."""
+        if chosen.all() or not chosen.any():
+            return self if chosen.all() else other
+        outputs = [
+            np.where(chosen, *pair) for pair in zip(self.outputs, other.outputs, strict=True)
+        ]
+        terms = [term.mapped(np.diag(~chosen)) for term in other.terms]
+        terms += [term.mapped(np.diag(chosen)) for term in self.terms]
+        return replace(self, outputs=outputs, terms=terms)
