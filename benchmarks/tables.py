@@ -37,14 +37,14 @@ def _chosen(models: list[Any]) -> list[Any]:
     return [m for m in models if not options.models or type(m).__name__ in options.models]
 
 
-def _names(model: Any) -> list[str]:
+def table_names(model: Any) -> list[str]:
     kinds = ["classify"] * (not is_regressor(model)) + ["regress"] * (not is_classifier(model))
     paths = [path for kind in kinds for path in (options.data / "tables" / kind).glob("*.csv.gz")]
     return sorted(f"{path.parent.name}/{path.name}" for path in paths)
 
 
 @cache
-def _table(name: str) -> tuple[Any, ...]:
+def raw_table(name: str) -> tuple[Any, ...]:
     """Return the training rows, shuffled, and the test rows."""
     X = pd.read_csv(options.data / "tables" / name).sample(frac=1, random_state=0)
     y, train = X.pop("target").to_numpy(), (X.pop("split") == "train").to_numpy()
@@ -71,7 +71,7 @@ def _learn(model: Any, method: str, X: Any, y: Any, encode: Any = lambda rows: r
 
 
 def _contender(model: Any, method: str, name: str, by_hand: bool, run: Run) -> None:
-    X, y, X_test, y_test = _table(name)
+    X, y, X_test, y_test = raw_table(name)
     with run.timing("time"):
         # A streamed pipeline is given an advantage: its encoder knows all the rows in advance.
         encode = _by_hand().fit(X).transform if by_hand else lambda rows: rows
@@ -86,7 +86,7 @@ def _contender(model: Any, method: str, name: str, by_hand: bool, run: Run) -> N
 
 def _against_pipeline(models: list[Any], method: str) -> None:
     for model in _chosen(models):
-        _contender(model, method, _names(model)[0], False, Run(0))  # Loads the kernels.
+        _contender(model, method, table_names(model)[0], False, Run(0))  # Loads the kernels.
         pairs = [
             compare(
                 f"{model} {method}, {name}",
@@ -95,7 +95,7 @@ def _against_pipeline(models: list[Any], method: str) -> None:
                     for title in ("raw", "by hand")
                 },
             ).values()
-            for name in _names(model)
+            for name in table_names(model)
         ]
         keys = [key for key in ("loss", "accuracy", "time") if key in next(iter(pairs[0]))]
         ratios = {k: geometric_mean(raw[k] / hand[k] for raw, hand in pairs) for k in keys}
@@ -118,8 +118,8 @@ def containers() -> None:
     """Every estimator fits and streams every table, and predicts alike from three libraries."""
     for model in _chosen([*CLASSIFIERS, *REGRESSORS, sg.ODAClusterer(), sg.TreeODAClusterer()]):
         n_same = n_runs = 0
-        for name in _names(model):
-            X, y, X_test, _ = _table(name)
+        for name in table_names(model):
+            X, y, X_test, _ = raw_table(name)
             for method in ("fit", "partial_fit"):
                 found = [
                     _learn(seeded(model, 0), method, form(X[:2100]), y[:2100]).predict(form(X_test))

@@ -81,10 +81,11 @@ def test_a_newer_format_is_refused(model, monkeypatch):
 
 
 @pytest.mark.parametrize("history", FIXTURES["HISTORIES"])
-@pytest.mark.parametrize("name", MODELS)
-@pytest.mark.parametrize("folder", sorted(FOLDER.glob("format_*")), ids=lambda path: path.name)
-def test_models_of_every_format_open_whole_and_learn_on(folder, name, history):
-    with lzma.open(folder / f"{name}.pickle.xz") as file:
+@pytest.mark.parametrize(
+    "path", sorted(FOLDER.glob("format_*/*.xz")), ids=lambda path: f"{path.parent.name}-{path.stem}"
+)
+def test_models_of_every_format_open_whole_and_learn_on(path, history):
+    with lzma.open(path) as file:
         saved, expected, later_score = pickle.load(file)[history]
     # Saved again, in the present format.
     model = pickle.loads(pickle.dumps(pickle.loads(saved)))

@@ -82,3 +82,13 @@ def test_every_position_lands_in_a_bin(dtype):
     positions, bins = np.array([[np.nan, np.inf, -np.inf, 1e30]], dtype), np.zeros((1, 1, 49))
     _bin(positions, np.ones((1, 4), dtype), bins)
     assert_allclose(bins.sum(), 4)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_few_extreme_rows_do_not_give_the_pure_rule_a_steep_atom(seed):
+    rng = np.random.default_rng(seed)
+    rows = rng.standard_t(5, (4000, 3))
+    y = rows[:, 0] + rng.standard_t(3, 4000) / 3
+    model = PureGreedyRegressor(150, random_state=seed).fit(rows[:500], y[:500])
+    assert np.abs(model.atom_coef_).max() < 30
+    assert model.score(rows[500:], y[500:]) > 0.5

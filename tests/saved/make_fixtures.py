@@ -1,6 +1,6 @@
 """Save one set of fixtures with the release that is installed: `python make_fixtures.py FORMAT`.
 
-It uses only public names, so that it runs on every release. A file holds, for each history, the
+It uses only public names. A file holds, for each history, the
 pickled model, its answers, and its score after it has learned more rows.
 """
 

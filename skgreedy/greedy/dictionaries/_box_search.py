@@ -70,19 +70,19 @@ def _count(coarse: Array, terms: Array, rows: Array, counts: Array, lanes: tuple
         row = coarse[i]
         a, b, c, d = terms[i, 0], terms[i, 1], terms[i, len(lanes) - 2], terms[i, len(lanes) - 1]
         for j in range(len(row)):
-            k = (np.uint64(j * (N_COARSE + 1)) + np.uint64(row[j])) * width
-            counts[k] += a
-            counts[k + one] += b
+            at = (np.uint64(j * (N_COARSE + 1)) + np.uint64(row[j])) * width
+            counts[at] += a
+            counts[at + one] += b
             if len(lanes) > 2:
-                counts[k + one + one] += c
-                counts[k + one + one + one] += d
+                counts[at + one + one] += c
+                counts[at + one + one + one] += d
 
 
 @kernel
 def _best_split(
     counts: Array, sizes: Array, noise: Array, penalty: float, least: float, lanes: tuple[int, ...]
-) -> tuple[float, int, int]:
-    """Return the gain, column and coarse bin of the best split, with the columns' gains jittered."""
+) -> tuple[np.float32, int, int]:
+    """Return the gain, column and coarse bin of the best split. `noise` jitters the choice."""
     zero, width = np.float32(0), len(lanes)
     total, mean_b, mean_c, mean_d = zero, zero, zero, zero
     for k in range(0, width * sizes[0], width):

@@ -70,7 +70,7 @@ class BoxDictionary(Dictionary):
         terms = search_terms(residual * weights[:, None], weights, rng)
         least = max(MIN_SHARE * n_rows, min(weights.min(), 1) / 2)
         tree = TreeSearch(bins, 0, least, np.ones((2 * N_LEAVES, width), np.float32))
-        offsets = rng.integers(256, size=width)
+        offsets: Array = rng.integers(0, 256, (width,))
         splits = tree.splits(np.arange(n_rows), terms, np.arange(width), offsets, 0).tolist()
         pairs = tree_boxes((leaf, j, bins.cuts[j, cut], above) for leaf, j, cut, above in splits)
         boxes = [box for pair in pairs for box in pair if len(box) <= MAX_CONDITIONS]

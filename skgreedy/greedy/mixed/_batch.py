@@ -19,7 +19,7 @@ PENALTY_STEP, FIRST_PENALTY, MAX_PENALTIES = 4.0, 16.0, 32
 PAST_BEST, NO_GAIN = 0.01, 1e-4
 # With less than this share of a constant's loss, the linear term is worth trying as the base of
 # the loop. Otherwise the other kinds would mostly have to undo it.
-LINEAR_BASE = 0.3
+LINEAR_BASE = 0.1
 # From so many rows on, the loop then also runs from a constant, and the better result is kept.
 MIN_ROWS_FOR_BOTH = 400
 # Outputs with less than this share of the noisiest one's unexplained loss get atoms of their own.

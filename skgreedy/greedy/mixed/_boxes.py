@@ -44,7 +44,20 @@ MIN_GAIN, MIN_GAIN_IN_STREAM = 1.5, 8.0
 # The spread of the random factor on each column's gain, on a log scale. It varies the trees.
 JITTER = 0.3
 # Rows whose leaves are found together.
-BLOCK = 256
+BLOCK = 1024
+
+
+@kernel
+def _route(codes: Array, splits: Array, leaves: Array) -> None:
+    """Find each row's leaf in one tree. Narrow types and no branch let the loop vectorise."""
+    for i in range(len(leaves)):
+        leaves[i] = 0
+    for s in range(len(splits)):
+        parent, column = np.uint8(splits[s, PARENT]), codes[splits[s, COLUMN]]
+        cut, above = codes.dtype.type(splits[s, CUT]), splits[s, ABOVE] > 0
+        change = np.uint8(s + 1 - splits[s, PARENT])
+        for i in range(len(leaves)):
+            leaves[i] += change * np.uint8((leaves[i] == parent) & ((column[i] > cut) == above))
 
 
 @kernel
@@ -58,14 +71,10 @@ def _fit_leaves(
     values: Array,
     weights: Array,
 ) -> None:
-    """Set the leaves' `values` and the boxes' `weights`, and follow the step in the other arrays."""
+    """Set the leaves' `values` and the boxes' `weights`; update `output` and `gradient`."""
     (n_rows, n_outputs), n_leaves = gradient.shape, len(splits) + 1
-    leaves = np.zeros(n_rows, np.uint8)
-    for s in range(n_leaves - 1):
-        parent, cut, new = np.uint8(splits[s, PARENT]), np.uint8(splits[s, CUT]), np.uint8(s + 1)
-        column, above = codes[splits[s, COLUMN]], splits[s, ABOVE] > 0
-        for i in range(n_rows):
-            leaves[i] = new if (leaves[i] == parent) & ((column[i] > cut) == above) else leaves[i]
+    leaves = np.empty(n_rows, np.uint8)
+    _route(codes, splits, leaves)
     work = np.zeros((3, n_leaves, n_outputs))
     sums, other_sums, other_weights = work[0], work[1], work[2]
     for i in range(n_rows):
@@ -109,65 +118,51 @@ def _fit_leaves(
 
 
 @kernel
-def _route(
-    block: Array, starts: Array, links: Array, columns: Array, cuts: Array, tree: int, leaves: Array
-) -> None:
-    """Find the leaf of each row of a transposed block, as a float so that the loop vectorises."""
-    for i in range(len(leaves)):
-        leaves[i] = 0
-    for s in range(starts[tree], starts[tree + 1]):
-        parent, new = float(links[s] >> 1), float(s + 1 - starts[tree])
-        column, cut, above = block[columns[s]], cuts[s], (links[s] & 1) > 0
-        for i in range(len(leaves)):
-            leaves[i] = new if (leaves[i] == parent) & ((column[i] > cut) == above) else leaves[i]
+def _rank(block: Array, features: Array, thresholds: Array, codes: Array) -> None:
+    """Count the thresholds below each value of a transposed block."""
+    for k in range(len(features)):
+        column, counts, threshold = block[features[k]], codes[features[k]], thresholds[k]
+        for i in range(len(column)):
+            counts[i] += column[i] > threshold
 
 
 @kernel
-def _predict(
-    block: Array,
-    starts: Array,
-    links: Array,
-    columns: Array,
-    cuts: Array,
-    values: Array,
-    out: Array,
-) -> None:
-    leaves = np.empty(len(out))
+def _predict(codes: Array, starts: Array, splits: Array, values: Array, out: Array) -> None:
+    leaves = np.empty(len(out), np.uint8)
     for tree in range(len(starts) - 1):
-        _route(block, starts, links, columns, cuts, tree, leaves)
+        _route(codes, splits[starts[tree] : starts[tree + 1]], leaves)
         own = values[starts[tree] + tree :]
         if out.shape[1] == 1:
             for i in range(len(out)):
-                out[i, 0] += own[np.uint32(leaves[i]), 0]
+                out[i, 0] += own[leaves[i], 0]
         else:
             for i in range(len(out)):
-                source, target = own[np.uint32(leaves[i])], out[i]
+                source, target = own[leaves[i]], out[i]
                 for k in range(len(target)):
                     target[k] += source[k]
 
 
 @kernel
 def _sum_by_leaf(
-    block: Array,
+    codes: Array,
     starts: Array,
-    links: Array,
-    columns: Array,
-    cuts: Array,
+    splits: Array,
     values: Array,
     residual: Array,
     weights: Array,
     sums: Array,
 ) -> None:
     """Add the weighted residual before each tree, and lastly the weight, to each leaf's `sums`."""
-    leaves = np.empty(len(weights))
+    leaves, n_outputs = np.empty(len(weights), np.uint8), residual.shape[1]
     for tree in range(len(starts) - 1):
-        _route(block, starts, links, columns, cuts, tree, leaves)
+        _route(codes, splits[starts[tree] : starts[tree + 1]], leaves)
+        own, totals = values[starts[tree] + tree :], sums[starts[tree] + tree :]
         for i in range(len(weights)):
-            leaf = starts[tree] + tree + np.int64(leaves[i])
-            sums[leaf, -1] += weights[i]
-            for k in range(residual.shape[1]):
-                sums[leaf, k] += weights[i] * residual[i, k]
-                residual[i, k] -= values[leaf, k]
+            totals[leaves[i], n_outputs] += weights[i]
+        for k in range(n_outputs):
+            for i in range(len(weights)):
+                totals[leaves[i], k] += weights[i] * residual[i, k]
+                residual[i, k] -= own[leaves[i], k]
 
 
 @record
@@ -223,11 +218,28 @@ class BoxTerm(Term):
         for tree in range(len(self.starts) - 1):
             yield from BoxDictionary().evaluate(X, self._boxes(range(tree, tree + 1))).T
 
+    @cached_property
+    def _splits(self) -> Array:
+        """The splits as the search gave them, but with cuts counted among this term's own."""
+        _, links, columns, _ = self._trees
+        ranks = self.conditions - self.features.searchsorted(columns)
+        return np.column_stack([links >> 1, columns, ranks, links & 1])
+
+    @cached_property
+    def _code_type(self) -> np.dtype:
+        return np.min_scalar_type(np.bincount(self.features).max())
+
+    def _coded(self, X: Array) -> Iterator[tuple[slice, Array]]:
+        for rows in (slice(k, k + BLOCK) for k in range(0, len(X), BLOCK)):
+            block = X[rows].T.astype(float, order="C")
+            codes = np.zeros(block.shape, self._code_type)
+            _rank(block, self.features, self.thresholds, codes)
+            yield rows, codes
+
     def predict(self, X: Array) -> Array:
         out = np.zeros((len(X), self.coef.shape[1]))
-        for k in range(0, len(X), BLOCK):
-            block = X[k : k + BLOCK].T.astype(float, order="C")
-            _predict(block, *self._trees, self._leaf_values, out[k : k + BLOCK])
+        for rows, codes in self._coded(X):
+            _predict(codes, self.starts, self._splits, self._leaf_values, out[rows])
         return out
 
     def gradient(self, X: Array, coef: Array) -> Array:
@@ -240,9 +252,8 @@ class BoxTerm(Term):
     def stage_changes(self, X: Array, residual: Array, weights: Array) -> Array:
         values, coef, means = self._leaf_values, self.coef.astype(float), self.means[:, None]
         sums, left = np.zeros((len(values), coef.shape[1] + 1)), residual.copy()
-        for rows in (slice(k, k + BLOCK) for k in range(0, len(X), BLOCK)):
-            block = X[rows].T.astype(float, order="C")
-            _sum_by_leaf(block, *self._trees, values, left[rows], weights[rows], sums)
+        for rows, codes in self._coded(X):
+            _sum_by_leaf(codes, self.starts, self._splits, values, left[rows], weights[rows], sums)
         # For each box: its weight, and the sum of the uncentred residual on it before its stage.
         masses, products = np.empty((len(coef), 1)), np.empty(coef.shape)
         for splits, leaves, parents in self._layers[::-1]:

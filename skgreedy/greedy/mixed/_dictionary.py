@@ -16,6 +16,9 @@ from skgreedy.greedy.mixed._base import Grower, Start, Term
 from skgreedy.greedy.rules._base import Checkpoint, Settings
 from skgreedy.greedy.rules._penalised import next_size
 
+# No row asks for a step of more than so many times the typical one.
+LONGEST_STEP = 5.0
+
 
 @record
 @dataclass(frozen=True)
@@ -55,6 +58,10 @@ class DictionaryGrower(Grower):
     def step(self, gradient: Array, curvature: Array, importance: Array) -> None:
         term, rows, start = self.fitted, self.rows, None
         weights = curvature[rows].max(axis=1).astype(float) + 1e-12
+        # A row of tiny weight and absurd target would pass for noise, and raise the penalty.
+        pulls = np.abs(gradient[rows]).max(axis=1).astype(float)
+        spread = np.sqrt(pulls @ pulls / weights.sum()) + 1e-30
+        weights = np.maximum(weights, pulls / (LONGEST_STEP * spread))
         target = self.own[rows] - gradient[rows] / weights[:, None]
         samples, seed = Samples(self.X[rows], target, weights), int(self.rng.integers(2**31))
         original, units = self.settings.begin(samples, seed)

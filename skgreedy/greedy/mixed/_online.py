@@ -15,7 +15,7 @@ from skgreedy.greedy.mixed._kinds import Columns, OneDictionary
 from skgreedy.greedy.mixed._loop import curvature_scale
 
 # Rounds go on while they lower the held-out loss by this share, as after a surprise.
-MAX_ROUNDS, MIN_GAIN = 16, 0.02
+MAX_ROUNDS, MIN_GAIN = 48, 0.02
 # One new row in so many is held out. If those are fewer than the second number, a step's gain must
 # be the more standard errors the fewer they are.
 HELD_OUT, AMPLE_ROWS = 3, 340

@@ -37,6 +37,8 @@ STRENGTH = 2.0
 # Each stage is larger by a factor, so that all of them cost a few times what the last does. One
 # that would come within the second factor of the limit goes straight to it.
 STAGE_GROWTH, NEAR_LIMIT = 1.4, 1.17
+# Once the size is reached, `advance` lowers it by this factor, for the caller to judge.
+PENALTY_FALL = 1.5
 # An atom is pruned only if its part in the model is under this share of the error.
 NEGLIGIBLE = 0.02
 # A stream's penalty is at most these noise levels: over the size, and for a target of pure noise.
@@ -185,6 +187,7 @@ class PenalisedRule(Rule):
         if size > len(self.atoms):
             self.step(size)
         else:
+            self.alpha /= PENALTY_FALL if self.settings.tunes_alpha else 1
             self.optimise()
 
     def complete(self, size: int, alpha: float, prune: bool, show_size: ShowSize) -> str:
