@@ -42,6 +42,10 @@ class Loss(ABC):
         """Return the target that a raw prediction stands for."""
         return predicted
 
+    def tempered(self, y: Array) -> Array:
+        """Return held-out targets as they should judge a model."""
+        return y
+
     def adapted(self, y: Array, predicted: Array) -> "Loss":
         """Return the loss with any width that it has set to suit these errors."""
         return self
@@ -170,6 +174,10 @@ class LogLoss(Loss):
     """y has one column a class, and a row one loss. Of two classes, only the second is given."""
 
     has_units = False
+
+    def tempered(self, y: Array) -> Array:
+        # Laplace's rule, as in Platt scaling: a few rows without an error do not prove certainty.
+        return (len(y) * y + 2 / max(y.shape[1], 2)) / (len(y) + 2)
 
     def log_probabilities(self, logits: Array) -> Array:
         """Return one column for every class."""

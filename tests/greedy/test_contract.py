@@ -179,8 +179,9 @@ def test_copies_of_a_row_do_not_make_noise_look_learnable():
 def test_one_outlier_spoils_neither_the_fit_nor_its_formula(outlier):
     (X, y), (X_test, y_test) = table(300), table(300, seed=1)
     X[7, 0] = outlier
-    model = OrthogonalGreedyRegressor(random_state=0).fit(X, y)
-    assert model.score(X_test, y_test) > 0.97
+    for dictionary in "auto", "relu":
+        model = OrthogonalGreedyRegressor(dictionary=dictionary, random_state=0).fit(X, y)
+        assert model.score(X_test, y_test) > 0.97
     formula = sympy.lambdify(sympy.symbols("x:3"), sympy.sympify(model.to_expression()), "math")
     assert_allclose([formula(*row) for row in X[5:9]], model.predict(X[5:9]), atol=1e-9)
     assert model.predict_gradient(X[7:8])[0, 0] == 0

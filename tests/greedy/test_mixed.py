@@ -12,8 +12,10 @@ from scipy.optimize import approx_fprime
 from scipy.special import expit, softmax
 from scipy.stats import norm
 from sklearn.base import clone
+from sklearn.datasets import load_breast_cancer
 from sklearn.linear_model import RidgeCV
-from sklearn.metrics import recall_score
+from sklearn.metrics import log_loss, recall_score
+from sklearn.model_selection import train_test_split
 
 from skgreedy import OrthogonalGreedyClassifier, OrthogonalGreedyRegressor, PureGreedyRegressor
 from skgreedy._core.losses import named_loss
@@ -265,3 +267,25 @@ def test_one_box_is_found_in_a_few_steps():
     X = np.random.default_rng(0).integers(6, size=(400, 3))
     y = (X[:, 0] > 2) & (X[:, 1] <= 1) & (X[:, 2] > 1)
     assert_allclose(PureGreedyRegressor(1, dictionary="box").fit(X, y).predict(X), y, atol=1e-9)
+
+
+@pytest.mark.parametrize("seed", [9, 11])
+def test_a_few_separable_rows_do_not_make_the_classifier_certain(seed):
+    X, y = load_breast_cancer(return_X_y=True)
+    X, fresh, y, truth = train_test_split(X, y, train_size=40, random_state=seed, stratify=y)
+    model = OrthogonalGreedyClassifier(random_state=0).fit(X, y)
+    assert log_loss(truth, model.predict_proba(fresh)) < 0.3
+
+
+@pytest.mark.parametrize("level", [0.05, 0.5, 0.95])
+@pytest.mark.parametrize("n_rows", [2, 20])
+def test_without_a_signal_a_quantile_is_the_samples(n_rows, level):
+    y = np.random.default_rng(0).exponential(size=n_rows)
+    model = regressor(loss="quantile", quantile=level).fit(np.ones((n_rows, 1)), y)
+    assert_allclose(model.predict([[1]]), np.quantile(y, level, method="inverted_cdf"))
+
+
+def test_a_low_quantile_of_mostly_zeros_is_zero():
+    X, rng = rows(600, 2)
+    y = (rng.random(600) < 0.3) * np.exp(X[:, 0])
+    assert_allclose(regressor(loss="quantile", quantile=0.05).fit(X, y).predict(X), 0, atol=1e-12)

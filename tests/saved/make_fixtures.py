@@ -25,7 +25,9 @@ N_MORE_ROWS = 6000
 MODELS = {
     "refined": sg.OrthogonalGreedyRegressor(12, random_state=0),
     "mixed": sg.OrthogonalGreedyRegressor(400, cv=2, random_state=0),
-    "logistic": sg.OrthogonalGreedyClassifier(6, cv=2, random_state=0),
+    "logistic": sg.OrthogonalGreedyClassifier(
+        3, dictionary="features", alpha=0, cv=2, random_state=0
+    ),
     "ridges": sg.OrthogonalGreedyRegressor(8, dictionary=sg.RidgeDictionary(2), random_state=0),
     "features": sg.OrthogonalGreedyRegressor(3, dictionary="features", alpha=0, random_state=0),
     "relaxed": sg.RelaxedGreedyRegressor(5, dictionary=sg.HalfSpaceDictionary(), random_state=0),

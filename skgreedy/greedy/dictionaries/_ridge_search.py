@@ -20,8 +20,8 @@ N_BINS = 48
 MAX_DEVIATION = 1e15
 # A sigmoid's slope across the scanned range, and the most that climbing may give it.
 SCAN_STEEPNESS, MAX_STEEPNESS = 16, 32
-# Added to a rectified ridge's variance when it is normalised. One that barely reaches a few rows
-# would get a huge coefficient, and give absurd predictions just beyond them.
+# A rectified ridge is normalised as if it had at least this variance. One that barely reaches a few
+# rows would get a huge coefficient, and give absurd predictions just beyond them.
 LEAST_VARIANCE = 1e-3
 # Steps uphill. More candidates than `FEW` get a short climb, which leaves them varied.
 LONG_CLIMB, SHORT_CLIMB, FEW = 8, 2, 8
@@ -125,7 +125,9 @@ class RidgeSearch:
         if means is None or squares is None:
             return score
         floor = LEAST_VARIANCE if self.activation.degree else 1e-30
-        return score / (squares * (1 + 1e-5) - self.search.fit_intercept * means**2 + floor)
+        return score / np.maximum(
+            squares * (1 + 1e-5) - self.search.fit_intercept * means**2, floor
+        )
 
     def scan_offsets(self, directions: Array) -> tuple[Array, Array]:
         """Return the best ridge along each direction, facing either way, and its score."""

@@ -128,7 +128,7 @@ class Fit:
 
     def _with_refit(self, loss: Loss, best: Candidate, chosen: Array) -> Candidate:
         """Fit some outputs again, apart from the others."""
-        folds = Folds(self.folds.y[:, chosen], self.folds.weights, self.folds.splits)
+        folds = Folds(self.folds.y[:, chosen], self.folds.weights, self.folds.splits, loss)
         apart = Fit(replace(self.context, folds=folds), self.columns, self.loss)
         own, spread = apart._mix(self.loss.centred, None, False), np.eye(self.n_outputs)[chosen]
         outputs, terms = (
@@ -150,11 +150,17 @@ class Fit:
         # Few rows lie beyond a quantile, while all of them tell where the centre is.
         size = size and size // 2
         centre = self._mix(self.loss.centred, size, linear_only)
-        if linear_only or centre.stop_reason == "exact_fit":
+        if centre.stop_reason == "exact_fit":
             return centre
-        kinds = self.columns.linear(self.penalty) | self.columns.kinds(None, size, self.n_outputs)
-        scales = np.sqrt(
-            self._shares_left(self.loss.centred, centre, self._constant(self.loss.centred))
-        )
         loss = self.loss.adapted(self.folds.held_y, self._held(centre))
+        flat = self._constant(self.loss.centred)
+        if not linear_only:
+            centre = self._with_spread(loss, centre, flat, size)
+        return self._better(loss, flat, centre)
+
+    def _with_spread(
+        self, loss: Loss, centre: Candidate, flat: Candidate, size: int | None
+    ) -> Candidate:
+        kinds = self.columns.linear(self.penalty) | self.columns.kinds(None, size, self.n_outputs)
+        scales = np.sqrt(self._shares_left(self.loss.centred, centre, flat))
         return self._better(loss, centre, Loop(self.context, loss, centre, scales, kinds).run())

@@ -17,7 +17,7 @@ ROBUST_QUANTILE = 0.8
 class Folds:
     """The targets, each model's rows, and the held-out rows that judge them all together."""
 
-    def __init__(self, y: Array, weights: Array, splits: list[Split]) -> None:
+    def __init__(self, y: Array, weights: Array, splits: list[Split], loss: Loss) -> None:
         self.y, self.weights, self.splits = y, weights / weights.mean(), splits
         self.training = [*(train for train, _ in splits), np.arange(len(y))]
         self.held_out = [test for _, test in splits]
@@ -25,7 +25,7 @@ class Folds:
             self.weights * np.bincount(rows, minlength=len(y)) for rows in self.training
         ]
         every = np.concatenate(self.held_out)
-        self.held_y, self.held_weights = y[every], self.weights[every]
+        self.held_y, self.held_weights = loss.tempered(y[every]), self.weights[every]
 
     def gather(self, outputs: Sequence[Array]) -> Array:
         """Return each fold's outputs on its own held-out rows."""

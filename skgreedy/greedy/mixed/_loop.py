@@ -125,6 +125,9 @@ class Loop:
     def _judge(self, kind: int, score: Callable[[Array], float], whole: float) -> None:
         """Keep a kind's latest work if it helps, and count the rounds in which it has not."""
         outputs, shares = [growers[kind].output for growers in self.growers], self._shares(kind)
+        if self.loss.shifts_with_spread:
+            # The level is set last. Each fold's own would only blur its held-out errors.
+            outputs = [output - output.mean(axis=0) for output in outputs]
         proposed, before = self.folds.gather(outputs), self._held_sum(shares)
         after = score(before + shares[kind] * (proposed - self.held[kind]))
         gain = score(before) - after

@@ -70,7 +70,7 @@ def carry_on(
     # A trial without some of the new rows shows which steps help. They are then taken on all rows.
     held = rng.permutation(every[new])[: 1 + n_new // HELD_OUT]
     kept = np.setdiff1d(every, held)
-    folds = Folds(y, weights, [(kept, held)])
+    folds = Folds(y, weights, [(kept, held)], loss)
     trying, schedule, trial = {kind: begin(kind, kept) for kind in kinds}, [], fitted
     threshold = np.sqrt(AMPLE_ROWS / len(held)) - 1
     for _ in range(MAX_ROUNDS):

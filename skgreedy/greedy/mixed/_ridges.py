@@ -22,8 +22,13 @@ N_PASSES, BATCH, MIN_BATCHES, MAX_BATCHES = 2.0, 128, 32, 1024
 # Few rows are still cut into so many batches.
 BATCHES_A_PASS = 3
 # Adam's rates for the directions, for all outer weights together, and for the bends' gains. The
-# gains let all ridges at once turn away from an idle column.
-RATE, OUTER_RATE, GAIN_RATE = 0.015, 0.6, 0.03
+# gains, which are squared, let all ridges at once turn away from an idle column.
+RATE, OUTER_RATE, GAIN_RATE = 0.015, 0.6, 0.015
+# Among more than so many columns, one starts with a full gain only if it scores so many times as
+# much as the last of so many leading ones.
+FEW_COLUMNS, LEAD, N_LEADING = 16, 2.0, 8
+# With fewer rows for each bend than this, their gains move slowly, or they would fit the noise.
+ROWS_A_BEND = 4
 # The weights decay by this much a batch.
 DECAY = 3e-4
 # The model is an average of the iterates, mostly over the last one in so many.
@@ -101,7 +106,7 @@ def _descend(
             for j in range(width):
                 target[j] = source[j]
         for j in range(width):
-            gain, source, target = gains[VALUE, 0, j], inner[VALUE, j], scaled[j]
+            gain, source, target = gains[VALUE, 0, j] ** 2, inner[VALUE, j], scaled[j]
             for atom in range(size):
                 target[atom] = gain * source[atom]
         np.dot(batch, scaled, values)
@@ -131,12 +136,12 @@ def _descend(
                     slope[atom] *= pull[atom]
         np.dot(batch.T, slopes, inner_step)
         for j in range(width):
-            total, gain = np.float32(0), gains[VALUE, 0, j]
+            total, gain = np.float32(0), gains[VALUE, 0, j] ** 2
             source, target = inner[VALUE, j], inner_step[j]
             for atom in range(size):
                 total += target[atom] * source[atom]
                 target[atom] *= gain
-            gain_step[0, j] = total
+            gain_step[0, j] = total * gains[VALUE, 0, j]
         count += 1
         _adam(inner, inner_step, rates[0], decay, count)
         _adam(outer, outer_step, rates[1], decay, count)
@@ -211,8 +216,19 @@ class RidgeGrower(Grower):
         blocks = (self.bent.values[k : k + 512] for k in range(0, len(self.output), 512))
         return np.concatenate([activate(block @ inner)[0] @ coef for block in blocks])
 
+    def _screen(self, gradient: Array) -> None:
+        """Start the gains of many columns by how well each matches the gradient on its own."""
+        columns = self.bent.bends["column"]
+        scores = ((self.bent.values.T @ gradient)[:-1] ** 2).sum(axis=1) / self.bent.squares[:-1]
+        best = np.zeros(columns.max() + 1)
+        np.maximum.at(best, columns, scores)
+        bar = np.sort(best)[-N_LEADING:][0] * LEAD + 1e-30
+        least = min(FEW_COLUMNS / len(best), 1)
+        self.rates[2] *= np.clip((len(self.rows) / (ROWS_A_BEND * len(columns))) ** 2, least, 1)
+        self.gains[[VALUE, AVERAGE], 0, :-1] = np.clip(best / bar, least, 1)[columns]
+
     def _add(self, count: int, gradient: Array) -> None:
-        squares, gains = self.bent.squares, self.gains[AVERAGE, 0]
+        squares, gains = self.bent.squares, self.gains[AVERAGE, 0] ** 2
         pool = self.rng.standard_normal((len(gains), POOL * count), np.float32)
         pool[:-1] /= np.sqrt(squares @ gains**2)
         pool[-1] /= 2
@@ -228,6 +244,8 @@ class RidgeGrower(Grower):
     def step(self, gradient: Array, curvature: Array, importance: Array) -> None:
         factors = importance * self.scales**2
         factors /= factors.max()
+        if not self.inner.shape[2]:
+            self._screen(gradient * (factors / self.scales))
         missing = self.max_size - self.inner.shape[2]
         if missing > 0:
             count = min(int(np.ceil(ADDED_SHARE * self.max_size)), missing)
@@ -249,7 +267,7 @@ class RidgeGrower(Grower):
         return self.inner.shape[2]
 
     def state(self) -> tuple[Array, Array]:
-        return self.inner[AVERAGE] * self.gains[AVERAGE].T, self.outer[AVERAGE].T * self.scales
+        return self.inner[AVERAGE] * self.gains[AVERAGE].T ** 2, self.outer[AVERAGE].T * self.scales
 
     def term(self, state: tuple[Array, Array]) -> Term:
         inner, coef = state

@@ -97,7 +97,7 @@ class MixedSolver:
         origin, units = self._units(rows.y, rows.weights)
         y = self._standardised(rows.y, origin, units)
         n_targets = len(y) * max(samples.y.shape[1] // OUTPUTS_A_TARGET, 1)
-        folds = Folds(y, rows.weights, usable_splits(request, DEFAULT_FOLDS, n_targets))
+        folds = Folds(y, rows.weights, usable_splits(request, DEFAULT_FOLDS, n_targets), loss)
         tol = self.only.settings.tol * float(y.std()) if self.only else 0
         with one_blas_thread(), thread_map(request.n_jobs) as each:
             context = Context(folds, seed, each, request.show_size, tol)
@@ -110,7 +110,8 @@ class MixedSolver:
             if self._fit_intercept:
                 loss = loss.adapted(folds.held_y, held)
                 fresh = (folds.held_y, held, folds.held_weights)
-                judges = fresh if loss.shifts_with_spread else (y, fitted, folds.weights)
+                overfits = loss.shifts_with_spread and any(term.coef.any() for term in best.terms)
+                judges = fresh if overfits else (y, fitted, folds.weights)
                 fitted = fitted + loss.shift(*judges)
             model = MixedModel(best.terms, origin, units, self.loss_name, best.stop_reason)
             return self._assemble(model, rows, fitted), fit.penalty
