@@ -26,7 +26,7 @@ BATCHES_A_PASS = 3
 RATE, OUTER_RATE, GAIN_RATE = 0.015, 0.6, 0.015
 # Among more than so many columns, one starts with a full gain only if it scores so many times as
 # much as the last of so many leading ones.
-FEW_COLUMNS, LEAD, N_LEADING = 16, 2.0, 8
+FEW_COLUMNS, LEAD, N_LEADING = 16, 4.0, 8
 # With fewer rows for each bend than this, their gains move slowly, or they would fit the noise.
 ROWS_A_BEND = 4
 # The weights decay by this much a batch.
