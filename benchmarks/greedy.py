@@ -1,4 +1,4 @@
-"""The greedy regressors beside scikit-learn: tables, streams, sparse regression and scale."""
+"""One dictionary beside scikit-learn: streams, sparse regression and scale."""
 
 import tracemalloc
 from collections.abc import Callable
@@ -14,7 +14,7 @@ from sklearn.neural_network import MLPRegressor
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
-from benchmarks.harness import REGRESSION_TABLES, Run, compare, geometric_mean, load, main
+from benchmarks.harness import Run, compare, load, main
 from skgreedy import OrthogonalGreedyRegressor
 
 OURS = "OrthogonalGreedyRegressor"
@@ -26,7 +26,7 @@ def _standardised(model: Any) -> Any:
 
 
 def _ours(seed: int) -> Any:
-    return OrthogonalGreedyRegressor(random_state=seed)
+    return OrthogonalGreedyRegressor(dictionary="relu", random_state=seed)
 
 
 def _long_mlp(seed: int) -> Any:
@@ -51,21 +51,6 @@ def _fit(make: Callable[[int], Any], data: tuple[Any, ...], run: Run) -> None:
 
 def _warm_up() -> None:
     OrthogonalGreedyRegressor(2).fit(np.eye(9), np.arange(9))
-
-
-def tables() -> None:
-    _warm_up()
-    makers = {OURS: _ours, "MLPRegressor": _long_mlp, "HistGradientBoosting": _boosting}
-    results = [
-        compare(table, {name: partial(_fit, make, load(table)) for name, make in makers.items()})
-        for table in REGRESSION_TABLES
-    ]
-    print("\nRMSE over MLPRegressor's, and total fit time")
-    for name in makers:
-        ratios = [result[name]["rmse"] / result["MLPRegressor"]["rmse"] for result in results]
-        seconds = sum(result[name]["fit"] for result in results)
-        summary = f"mean {geometric_mean(ratios):.3f}, worst {max(ratios):.3f}, {seconds:.1f} s"
-        print(f"  {name:<32}{summary}")
 
 
 def _one_pass(make: Callable[[int], Any], data: tuple[Any, ...], run: Run) -> None:
@@ -112,7 +97,7 @@ def one_row() -> None:
                 for row in range(len(X)):
                     getattr(model, method)(*(array[row : row + 1] for array in arrays))
 
-    makers = {OURS: OrthogonalGreedyRegressor, "SGDRegressor": SGDRegressor}
+    makers = {OURS: partial(_ours, 0), "SGDRegressor": SGDRegressor}
     compare("8,192 calls of one row", {name: partial(calls, make) for name, make in makers.items()})
 
 
@@ -162,7 +147,7 @@ def shapes() -> None:
 def million_rows() -> None:
     _warm_up()
     makers = {
-        "defaults": _ours,
+        "refined ridges": _ours,
         "32 atoms": lambda seed: OrthogonalGreedyRegressor(32, random_state=seed),
         "32 atoms, paper's rule": lambda _: OrthogonalGreedyRegressor(32, refine=False, alpha=0),
         "HistGradientBoosting": _boosting,
@@ -181,4 +166,4 @@ def million_rows() -> None:
 
 
 if __name__ == "__main__":
-    main(tables, streams, one_row, long_stream, matching_pursuit, shapes, million_rows)
+    main(streams, one_row, long_stream, matching_pursuit, shapes, million_rows)

@@ -99,8 +99,10 @@ def _against_boosting(names: list[str]) -> None:
     for rival in ("ours", "LightGBM"):
         print(f"\n{rival} over CatBoost, as a geometric mean and at worst")
         for key in [key for key in results[0]["ours"] if key != "peak_MB"]:
-            ratios = [(r[rival][key] + 1e-9) / (r["CatBoost"][key] + 1e-9) for r in results]
-            worst = names[int(np.argmax(ratios))]
+            # A table on which CatBoost makes no error has no ratio of errors.
+            usable = [(n, r) for n, r in zip(names, results, strict=True) if r["CatBoost"][key]]
+            ratios = [r[rival][key] / r["CatBoost"][key] for _, r in usable]
+            worst = usable[int(np.argmax(ratios))][0]
             halves = " and ".join(f"{geometric_mean(ratios[k::2]):.3f}" for k in (0, 1))
             print(f"  {key}: {geometric_mean(ratios):.3f} ({halves}); {max(ratios):.3f} on {worst}")
 

@@ -72,7 +72,7 @@ Regression
 
 ``python -m benchmarks.greedy streams one_row long_stream``
 
-RMSE on standardised columns, and in brackets the seconds.
+With ``dictionary="relu"``. RMSE on standardised columns, and in brackets the seconds.
 
 =======================================  =============  ==================  ===========
 model                                    kin8nm         california_housing  protein

@@ -6,7 +6,8 @@ Every class at every size
 Our time over the peer's, so below 1 is faster, from single runs on generated tables of rows x columns.
 The tables have 2 to 200 classes, and are float32 or float64. The peers are the MLPs with early
 stopping, ``KMeans(n_init=10)``, ``BisectingKMeans``, ``MiniBatchKMeans``, PyWavelets and Kymatio.
-"Search" is a ``GridSearchCV`` over a pipeline, on 1,000 x 32.
+"Search" is a ``GridSearchCV`` over a pipeline, on 1,000 x 32. The figures of
+``OrthogonalGreedyRegressor`` are for ``dictionary="relu"``.
 
 =========================  =======  ===========  =======  ========  ===========  =======  ======
 ``fit``                    100 x 2  100 x 1,000  10k x 2  10k x 30  10k x 1,000  1M x 10  search

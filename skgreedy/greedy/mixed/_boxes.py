@@ -276,7 +276,8 @@ def _box_term(
 ) -> BoxTerm:
     distinct, conditions = np.unique(columns + 1j * cuts, return_inverse=True)
     return BoxTerm(
-        coef,
+        # Each box adds so little that half precision will do.
+        coef.clip(-1e4, 1e4).astype(np.float16),
         means.astype(np.float16),
         np.append(0, np.cumsum(sizes)).astype(np.int32),
         links.astype(np.uint8),

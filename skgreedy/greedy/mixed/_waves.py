@@ -24,12 +24,13 @@ from skgreedy.greedy.mixed._base import Term
 EVIDENCE_ROWS, MAX_COLUMNS, MAX_EVALUATIONS = (128, 256, 512), 32, 30
 # The noise, beside the kernel's amplitude, below which double precision fails.
 LEAST_NOISE = 1e-6
-# The search goes on only while the noise that it finds is below this share of the rival's error.
-PROMISE = 0.7
+# The search goes on only while the noise that it finds is below this share of the rival's error,
+# or below the second share of the target's spread.
+PROMISE, LITTLE_NOISE = 0.7, 0.03
 # The frequencies double for each digit of precision, between these numbers.
 MIN_FREQUENCIES, MAX_FREQUENCIES = 128, 1024
 # They are drawn so much wider than the spectrum, and weighted back, to reach its tails.
-WIDENING = 1.4
+WIDENING = 1.8
 # With so little noise, more rows than this add nothing.
 MAX_ROWS = 1 << 14
 
@@ -111,7 +112,7 @@ def fit_spectrum(
             bounds=bounds,
             options={"maxfun": MAX_EVALUATIONS, "ftol": 1e-4},
         ).x
-        if not _evidence(logs, Z[:count], y[:count])[2] < PROMISE * rival_error:
+        if not _evidence(logs, Z[:count], y[:count])[2] < max(PROMISE * rival_error, LITTLE_NOISE):
             return None
     gain = scaling.gain.copy()
     gain[varied] *= np.exp(logs[:-1])
@@ -135,8 +136,11 @@ def fit_waves(
     """Return the same waves fitted to one output, under each weighting of the rows."""
     count = min(MIN_FREQUENCIES << max(round(-np.log10(spectrum.noise)), 0), MAX_FREQUENCIES)
     varied, frequencies = spectrum.gain > 0, np.zeros((count, X.shape[1]), np.float32)
-    frequencies[:, varied] = WIDENING * _normal_points(count, int(varied.sum()), rng)
-    powers = np.exp((frequencies.astype(float) ** 2).sum(axis=1) * (WIDENING**-2 - 1) / 2)
+    # In a column that the target hardly bends in, wider draws would only waste waves.
+    bending = X.std(axis=0, dtype=float) * spectrum.gain
+    widths = 1 + (WIDENING - 1) * np.sqrt(bending / (bending.max() + 1e-300))
+    frequencies[:, varied] = widths[varied] * _normal_points(count, int(varied.sum()), rng)
+    powers = np.exp(frequencies.astype(float) ** 2 @ (widths**-2 - 1) / 2)
     amplitudes = np.tile(np.sqrt(powers / powers.sum()), 2)
     term = WaveTerm(amplitudes[:, None], np.zeros(2 * count), centre, spectrum.gain, frequencies)
     rows = sample_rows(len(X), MAX_ROWS, rng)
