@@ -1,8 +1,9 @@
 """Prototypes, grown by deterministic annealing (Mavridis & Baras)."""
 
-from skgreedy.annealing._flat import ODAClassifier, ODAClusterer, ODARegressor
+from skgreedy.annealing._clusterers import ODAClusterer, TreeODAClusterer
+from skgreedy.annealing._flat import ODAClassifier, ODARegressor
 from skgreedy.annealing._model.divergences import Divergence
-from skgreedy.annealing._trees import TreeODAClassifier, TreeODAClusterer
+from skgreedy.annealing._trees import TreeODAClassifier
 
 __all__ = [
     "Divergence",

@@ -17,7 +17,16 @@ from skgreedy._core.columns.needs import Needs
 from skgreedy._core.columns.reading import column_label
 from skgreedy._core.holdout import Holdout
 from skgreedy._core.learner import Learner
-from skgreedy._core.parameters import AUTO, FLAG, NONE, Constraint, instance_of, one_of, real
+from skgreedy._core.parameters import (
+    AUTO,
+    FLAG,
+    NONE,
+    Constraint,
+    instance_of,
+    integer,
+    one_of,
+    real,
+)
 from skgreedy._core.samples import Samples
 from skgreedy._core.typing import Array, Data, Table
 from skgreedy.annealing._model.codebook import Codebook
@@ -29,6 +38,9 @@ from skgreedy.annealing._solvers.settings import AnnealingSettings, Problem, Sol
 from skgreedy.annealing._solvers.shape import TreeShape
 from skgreedy.annealing._solvers.warm_start import rows_have_moved
 from skgreedy.annealing._tasks.base import Task
+
+# Merging compares all pairs of a flat codebook's prototypes, in memory.
+FLAT_SIZE = AUTO | integer(1, 10_000)
 
 
 class AnnealingModel(Learner):

@@ -2,26 +2,22 @@
 
 from typing import Any, ClassVar
 
-from skgreedy._core.parameters import AUTO, Constraint, integer
+from skgreedy._core.parameters import Constraint
 from skgreedy._core.targets import Regressor
 from skgreedy._core.typing import Array, Seed
-from skgreedy.annealing._base import AnnealingModel
-from skgreedy.annealing._kinds import PrototypeClassifier, PrototypeClusterer
+from skgreedy.annealing._base import FLAT_SIZE, AnnealingModel
+from skgreedy.annealing._kinds import PrototypeClassifier
 from skgreedy.annealing._model import readers
 from skgreedy.annealing._model.codebook import Codebook
 from skgreedy.annealing._model.divergences import Divergence
-from skgreedy.annealing._solvers.clustering import fit_flat_clusters
 from skgreedy.annealing._solvers.flat import fit_flat
 from skgreedy.annealing._solvers.online_supervised import RegressorStream
 from skgreedy.annealing._solvers.shape import TreeShape
 from skgreedy.annealing._tasks.regression import Regression
 
-# Merging compares all pairs of a flat codebook's prototypes, in memory.
-_SIZE = AUTO | integer(1, 10_000)
-
 
 class _FlatPredictor(AnnealingModel):
-    _constraints: ClassVar[dict[str, Constraint]] = {"max_prototypes": _SIZE}
+    _constraints: ClassVar[dict[str, Constraint]] = {"max_prototypes": FLAT_SIZE}
     _solver = fit_flat
     max_prototypes: int | str
 
@@ -211,80 +207,3 @@ class ODARegressor(Regressor, _FlatPredictor):
 
     def _predict(self, X: Array, levels: list[Codebook]) -> Array:
         return self._like_target(self._answer(readers.outputs, X, levels))
-
-
-class ODAClusterer(PrototypeClusterer):
-    """Cluster by deterministic annealing: the objective of k-means, without its local minima.
-
-    One prototype splits again and again as the temperature falls, to three times `n_clusters`.
-    The cheapest pairs then merge, and the cells settle at temperature 0.
-
-    Parameters
-    ----------
-    n_clusters : int or "auto", default="auto"
-        Up to 10,000. "auto" chooses up to 256, and no more than the square root of the number
-        of rows, by the Calinski-Harabasz index; or 1, if the rows look like one Gaussian.
-    divergence, cooling, min_temperature, half_life, keep_stages, warm_start, n_jobs
-        As in :class:`ODAClassifier`.
-    categorical_features, random_state, verbose
-        As in :class:`ODAClassifier`.
-
-    Attributes
-    ----------
-    cluster_centers_ : ndarray of shape (n_clusters, n_features)
-    n_clusters_ : int
-    labels_ : ndarray of shape (n_rows,)
-    inertia_ : float
-        The sum of each row's divergence from its centre.
-    temperature_ : float
-        The temperature of `predict_proba` and `score_samples`: the most likely one.
-    prototypes_, n_prototypes_
-        The centres and their number, under the names that all annealing models use.
-    history_ : dict of arrays
-        As in :class:`ODAClassifier`, with the mean "distortion" in place of "error".
-    stop_reason_ : str
-        "n_clusters", "best_index", "distinct_rows" or "end_of_data".
-    encoded_features_, categories_
-        See :doc:`/tables`.
-
-    Examples
-    --------
-    >>> from sklearn.datasets import make_blobs
-    >>> from skgreedy import ODAClusterer
-    >>> X, _ = make_blobs(600, centers=[[0, 0], [9, 0], [0, 9], [9, 9]], random_state=0)
-    >>> ODAClusterer(random_state=0).fit(X).n_clusters_
-    4
-    """
-
-    _constraints: ClassVar[dict[str, Constraint]] = {"n_clusters": _SIZE}
-    _solver = fit_flat_clusters
-
-    def __init__(
-        self,
-        n_clusters: int | str = "auto",
-        *,
-        divergence: str | Divergence = "squared_euclidean",
-        cooling: float = 0.8,
-        min_temperature: float = 0.0,
-        half_life: float | None = None,
-        keep_stages: bool = False,
-        categorical_features: Any = "from_dtype",
-        warm_start: bool = False,
-        n_jobs: int | None = None,
-        random_state: Seed = None,
-        verbose: bool = False,
-    ) -> None:
-        self.n_clusters = n_clusters
-        self.divergence = divergence
-        self.cooling = cooling
-        self.min_temperature = min_temperature
-        self.half_life = half_life
-        self.keep_stages = keep_stages
-        self.categorical_features = categorical_features
-        self.warm_start = warm_start
-        self.n_jobs = n_jobs
-        self.random_state = random_state
-        self.verbose = verbose
-
-    def _shape(self, width: int) -> TreeShape:
-        return TreeShape(self.n_clusters, width, counts_leaves=True)

@@ -1,0 +1,23 @@
+Clustering
+----------
+
+``python -m benchmarks.clusters synthetic_clusters real_clusters number_of_clusters``
+
+Seconds to fit, and in brackets the inertia over ours. The synthetic sets have ten seeds.
+
+=============  ===  =====  =====================  =============  ====================  ============
+set            K    ours   ``KMeans(n_init=10)``  bkmeans        ``KMeans(n_init=1)``  faiss
+=============  ===  =====  =====================  =============  ====================  ============
+s1             15   0.010  0.029 (1.000)          0.024 (1.000)  0.005 (1.000)         0.003 (2.08)
+s4             15   0.010  0.039 (1.000)          0.034 (1.000)  0.005 (1.053)         0.004 (1.08)
+a3             50   0.016  0.127 (1.045)          0.067 (1.000)  0.014 (1.121)         0.015 (1.65)
+unbalance      8    0.008  0.020 (1.000)          0.021 (1.000)  0.004 (1.110)         0.001 (9.90)
+d31            31   0.010  0.050 (1.022)          0.027 (1.000)  0.006 (1.115)         0.004 (1.57)
+birch1         100  0.087  3.77 (1.040)           1.67 (1.000)   0.373 (1.084)         0.102 (1.25)
+letter         100  0.054  1.13 (1.003)           0.653 (1.001)  0.111 (1.010)         0.036 (1.03)
+MNIST, 20,000  100  0.637  29.8 (1.002)           16.6 (1.000)   2.71 (1.004)          1.19 (1.01)
+=============  ===  =====  =====================  =============  ====================  ============
+
+The geometric mean of the gain on the faster of the first two peers is 5.8. On the synthetic sets every
+seed finds every true cluster, and ``n_clusters="auto"`` finds the true K; on one Gaussian it finds 1.
+faiss and a single k-means run are faster on small sets, and miss clusters.
