@@ -22,7 +22,7 @@ import skgreedy as sg
 from benchmarks.annealing import seeded
 from benchmarks.harness import Run, compare, geometric_mean, load, main, options
 
-CLASSIFIERS = [sg.ODAClassifier(), sg.TreeODAClassifier()]
+CLASSIFIERS = [sg.ODAClassifier(), sg.TreeODAClassifier(), sg.OrthogonalGreedyClassifier()]
 REGRESSORS = [
     sg.ODARegressor(),
     sg.OrthogonalGreedyRegressor(),
@@ -103,11 +103,11 @@ def _against_pipeline(models: list[Any], method: str) -> None:
 
 
 def prototypes() -> None:
-    _against_pipeline([*CLASSIFIERS, REGRESSORS[0]], "fit")
+    _against_pipeline([*CLASSIFIERS[:2], REGRESSORS[0]], "fit")
 
 
 def greedy() -> None:
-    _against_pipeline(REGRESSORS[1:], "fit")
+    _against_pipeline([CLASSIFIERS[2], *REGRESSORS[1:]], "fit")
 
 
 def streams() -> None:

@@ -14,7 +14,7 @@ from skgreedy._core.columns.names import column_names, feature_names
 from skgreedy._core.columns.needs import Needs
 from skgreedy._core.holdout import Holdout
 from skgreedy._core.learner import Learner
-from skgreedy._core.parallel import row_blocks
+from skgreedy._core.parallel import map_tasks
 from skgreedy._core.progress import progress
 from skgreedy._core.samples import Samples
 from skgreedy._core.typing import Array, Table
@@ -31,8 +31,8 @@ from skgreedy.greedy.solvers import _online
 from skgreedy.greedy.solvers._online import GreedyState
 from skgreedy.greedy.solvers._selection import Request
 
-# Rows to predict for each step of the progress bar.
-PREDICTION_ROWS = 1 << 16
+# Fewer rows are not worth a thread of their own, and fewer blocks not a progress bar.
+PREDICTION_ROWS, MAX_BLOCKS = 1024, 64
 # Outliers are clipped from so many ranges outside their column's range. Refinement suffers from
 # near ones already, and the paper's rules should take X as it is wherever they can.
 NEAR, DISTANT = 1.0, 20.0
@@ -140,11 +140,12 @@ class GreedyEstimator(Learner):
                 self._check_magnitudes(self._encoder_.transform(X), y, weights)
 
     def _in_blocks(self, function: Callable[[Array], Array], X: Array) -> Array:
-        if len(X) <= PREDICTION_ROWS:
+        n_blocks = min(len(X) // PREDICTION_ROWS, MAX_BLOCKS)
+        if n_blocks < 2:
             return function(X)
-        blocks = row_blocks(len(X), 1, block_bytes=PREDICTION_ROWS)
-        parts = [function(X[rows]) for rows in progress(blocks, self.verbose, "Predicting")]
-        return np.concatenate(parts)
+        parts = map_tasks(function, np.array_split(X, n_blocks), self.n_jobs)
+        verbose = self.verbose and n_blocks == MAX_BLOCKS
+        return np.concatenate(list(progress(parts, verbose, "Predicting", n_blocks)))
 
     def _formulas(self) -> list[str]:
         model, named = self._model, hasattr(self, "feature_names_in_")

@@ -65,8 +65,8 @@ class OrthogonalGreedyRegressor(OrthogonalEstimator, GreedyRegressor):
         that is as good as starting afresh. With several kinds of atom, or another loss than the
         squared error, it always starts afresh.
     n_jobs : int, default=None
-        How many of the folds' models, and the final one, to grow at once. It does not change the
-        result.
+        How many of the folds' models, and the final one, to grow at once, and how many threads
+        predict. It does not change the result.
     random_state : int or RandomState, default=None
     verbose : bool, default=False
         Whether to show a progress bar.

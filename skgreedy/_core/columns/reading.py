@@ -21,6 +21,9 @@ from skgreedy._core.validation import FLOATS, check_names
 
 _SPARE_NAMES = 2 * MAX_CATEGORIES
 _ROWS_TO_TELL = 64  # What a column of text holds.
+_PLAIN_TYPES = {nw.Boolean, nw.Float32, nw.Float64, nw.Int8, nw.Int16, nw.Int32, nw.Int64}
+_PLAIN_TYPES |= {nw.UInt8, nw.UInt16, nw.UInt32, nw.UInt64}
+_CATEGORY_TYPES = {nw.Categorical, nw.Enum}
 
 
 @record
@@ -116,8 +119,12 @@ def _declared(estimator: Any, width: int) -> Array:
     return mask
 
 
-def _values(series: nw.Series, categorical: bool) -> Array:
-    if categorical and series.null_count():
+def _values(frame: nw.DataFrame, title: Any, dtype: Any) -> Array:
+    if dtype in _PLAIN_TYPES:
+        # NumPy takes these from any library, in a third of the time that narwhals needs.
+        return np.asarray(frame.to_native()[title])
+    series = frame.get_column(title)
+    if frame.implementation.is_pyarrow() and dtype is nw.Categorical and series.null_count():
         # As an array, an Arrow dictionary gives its nulls the name of a category.
         return np.fromiter(series.to_list(), object, len(series))
     return series.to_numpy()
@@ -134,15 +141,15 @@ class _Columns:
         # All of X in one array, unless it is a frame with columns that are not plain numbers.
         self.whole: Table
         if isinstance(frame, nw.DataFrame):
-            check_names(estimator, frame.columns, reset)
+            titles = frame.columns
+            check_names(estimator, titles, reset)
             if 0 in frame.shape:
                 check_array(np.empty(frame.shape), estimator=estimator)
-            types, titles = list(frame.schema.values()), frame.columns
-            plain = (nw.Float32, nw.Float64, nw.Boolean)
-            self.numeric = np.array([t.is_integer() or t in plain for t in types])
-            self.categorical = np.array([t in (nw.Categorical, nw.Enum) for t in types])
-            self.column = lambda j: _values(frame.get_column(titles[j]), self.categorical[j])
-            self.whole = frame.to_numpy() if self.numeric.all() else None
+            types = list(map(type, frame.schema.values()))
+            self.numeric = np.array([t in _PLAIN_TYPES for t in types])
+            self.categorical = np.array([t in _CATEGORY_TYPES for t in types])
+            self.column = lambda j: _values(frame, titles[j], types[j])
+            self.whole = np.asarray(X) if self.numeric.all() else None
             self.shape = frame.shape
             return
         if isinstance(X, list | tuple):

@@ -4,6 +4,7 @@ import datetime as dt
 import re
 from collections import Counter
 from decimal import Decimal
+from functools import lru_cache
 from hashlib import blake2b
 from numbers import Real
 from typing import Any
@@ -20,6 +21,7 @@ _KIND_NAMES = ["gaps", "numbers", "categories", "dates", "durations"]
 _NEARLY_ALL = 0.8
 # So few different whole numbers lose nothing as categories.
 _FEW_INTEGERS = 16
+_REMEMBERED_CODES = 4096  # Small batches name the same categories again and again.
 _NUMBER = re.compile(r"\s*[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?\s*", re.ASCII)
 _DECIMAL = re.compile(
     r"\s*[-+]?[$€£]?(\d{1,3}(,\d{3})+(\.\d+)?|\d*\.\d+|\d+,\d\d?)([eE].\d+)? ?[%€]?\s*"
@@ -106,6 +108,7 @@ def category_name(value: Any) -> str:
     return f"{_seconds(value)} s" if isinstance(value, _DURATIONS) else str(value)
 
 
+@lru_cache(_REMEMBERED_CODES)
 def category_code(name: str) -> float:
     """Return a hash that a float64 holds exactly. It needs no table, so a stream can be cut."""
     date = _date_in(name)
@@ -165,8 +168,8 @@ def read_column(values: Array, kind: int, label: str, names: dict[float, str]) -
         floats = values if own == NUMBER else _array_seconds(values)
         return floats, kind if kind != EMPTY or np.isnan(floats).all() else own
     items, inverse = _distinct(values, label)
-    one_of_each_type = {type(item): item for item in items if item is not None}.values()
-    if kind == EMPTY and (kinds := [_kind_of(item, label) for item in one_of_each_type]):
+    if kind == EMPTY and (examples := {type(item): item for item in items if item is not None}):
+        kinds = [_kind_of(item, label) for item in examples.values()]
         kind = _kind_of_text(items, np.bincount(inverse), label) if CATEGORY in kinds else kinds[0]
     if kind != CATEGORY:
         return np.array([_converted(item, kind, label) for item in items])[inverse], kind
