@@ -18,7 +18,7 @@ from skgreedy.greedy import (
     RidgeDictionary,
 )
 from skgreedy.pipeline import StreamingPipeline, make_streaming_pipeline
-from skgreedy.wavelets import ScatteringFeatures, WaveletPyramid
+from skgreedy.wavelets import ScatteringFeatures, SignalFeatures, WaveletPyramid
 
 __version__ = "0.1.0"
 
@@ -35,6 +35,7 @@ __all__ = [
     "RelaxedGreedyRegressor",
     "RidgeDictionary",
     "ScatteringFeatures",
+    "SignalFeatures",
     "StreamingPipeline",
     "TreeODAClassifier",
     "TreeODAClusterer",

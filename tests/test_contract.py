@@ -24,12 +24,19 @@ from skgreedy import (
     PureGreedyRegressor,
     RelaxedGreedyRegressor,
     ScatteringFeatures,
+    SignalFeatures,
     TreeODAClassifier,
     TreeODAClusterer,
     WaveletPyramid,
 )
 
-TRANSFORMERS = [WaveletPyramid(), ScatteringFeatures(), ODAClusterer(), TreeODAClusterer()]
+TRANSFORMERS = [
+    WaveletPyramid(),
+    ScatteringFeatures(),
+    SignalFeatures(),
+    ODAClusterer(),
+    TreeODAClusterer(),
+]
 ESTIMATORS = [
     *TRANSFORMERS,
     *(make() for make in (ODAClassifier, TreeODAClassifier, ODARegressor)),

@@ -26,6 +26,7 @@ MODELS = [
     sg.TreeODAClusterer([2, 6], random_state=0),
     sg.WaveletPyramid(),
     sg.ScatteringFeatures(),
+    sg.SignalFeatures(),
     sg.make_streaming_pipeline(
         sg.WaveletPyramid(), sg.ODAClassifier(8, cv=2, random_state=0), warmup=32
     ),
@@ -157,6 +158,8 @@ def test_bad_input_is_named_and_leaves_the_model_as_it_was(model, method):
     for cause, spoil in BAD_INPUT.items():
         if cause in ("NaN", "[Ss]parse") and hasattr(model, "categorical_features"):
             continue
+        if cause == "NaN" and isinstance(model, sg.SignalFeatures):
+            continue
         bad = spoil(X)
         calls = [model.partial_fit, lambda rows, _: answer(model, rows)]
         for call in calls + [model.fit] * (cause != "features|shape"):
@@ -216,7 +219,7 @@ def test_cutting_saving_and_predicting_do_not_change_a_stream(model, cuts, resum
 def test_any_small_table_gives_finite_answers_row_by_row(
     model, n_rows, n_columns, dtype, exponent, method
 ):
-    if n_rows == 1 and isinstance(model, sg.ScatteringFeatures):
+    if n_rows == 1 and isinstance(model, sg.ScatteringFeatures | sg.SignalFeatures):
         method = "partial_fit"  # Its fit refuses to learn a scaling from one row.
     X, y = data(n_rows, n_columns)
     X = (X * 10.0**exponent).astype(dtype)

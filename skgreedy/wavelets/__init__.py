@@ -2,5 +2,6 @@
 
 from skgreedy.wavelets._pyramid import WaveletPyramid
 from skgreedy.wavelets.scattering import ScatteringFeatures
+from skgreedy.wavelets.signals import SignalFeatures
 
-__all__ = ["ScatteringFeatures", "WaveletPyramid"]
+__all__ = ["ScatteringFeatures", "SignalFeatures", "WaveletPyramid"]

@@ -1,4 +1,4 @@
-"""A numba value that holds one sample of several signals, so that they share each instruction.
+"""A numba value that holds one sample of several signals or filters, which share each instruction.
 
 `load(array, i)` stands for `array[i]`, in a C-ordered array of shape (n, LANES) or (n,), and the
 arithmetic on it is NumPy's. Plain loops over the lanes cannot do this job: LLVM cannot prove that
@@ -54,11 +54,19 @@ def store(array: Any, index: Any, vector: Any) -> None:
 
 
 def multiply_add(vector: Any, factor: Any, total: Any) -> Any:
-    """Return `vector * factor + total`, for a real scalar factor."""
+    """Return `vector * factor + total`, for a factor that is a real scalar or a real vector."""
 
 
 def times_i(vector: Any) -> Any:
     """Return `vector * 1j`."""
+
+
+def clip_to_unit(vector: Any) -> Any:
+    """Return `np.clip(vector, 0, 1)` for a real vector, and 0 for NaN."""
+
+
+def min_with_next(vector: Any) -> Any:
+    """Return `np.minimum(vector, np.roll(vector, -1))`, for a real vector."""
 
 
 def _define(function: Any, result: Callable[..., Any], *kinds: Any) -> Any:
@@ -152,6 +160,11 @@ def _multiply_add(context: Any, builder: Any, signature: Any, args: Any) -> Any:
     return _llvm_call(builder, "fmuladd", signature.args[0], args[0], factor, args[2])
 
 
+@_define(multiply_add, _same, Vector, Vector, Vector)
+def _multiply_add_vectors(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+    return _llvm_call(builder, "fmuladd", signature.args[0], *args)
+
+
 @_define(operator.mul, _same, Vector, types.Complex)
 def _times_complex(context: Any, builder: Any, signature: Any, args: Any) -> Any:
     vector, factor = signature.args[0], context.make_complex(builder, signature.args[1], args[1])
@@ -173,3 +186,18 @@ def _modulus(context: Any, builder: Any, signature: Any, args: Any) -> Any:
     squares, length = builder.fmul(args[0], args[0]), signature.args[0].length
     parts = [_shuffle(builder, squares, squares, range(part, length, 2)) for part in (0, 1)]
     return _llvm_call(builder, "sqrt", signature.return_type, builder.fadd(*parts))
+
+
+@_define(min_with_next, _same, Vector)
+def _min_with_next(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+    value, width = args[0], signature.args[0].width
+    following = _shuffle(builder, value, value, ((i + 1) % width for i in range(width)))
+    return builder.select(builder.fcmp_ordered("<", value, following), value, following)
+
+
+@_define(clip_to_unit, _same, Vector)
+def _clip_to_unit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+    vector, value = signature.args[0], args[0]
+    low, high = (vector.llvm_type([end] * vector.length) for end in (0.0, 1.0))
+    value = builder.select(builder.fcmp_ordered(">", value, low), value, low)
+    return builder.select(builder.fcmp_ordered("<", value, high), value, high)

@@ -13,7 +13,7 @@ from skgreedy._core.parallel import row_blocks
 from skgreedy._core.parameters import AUTO, Constraint, integer, one_of
 from skgreedy._core.rollback import all_or_nothing
 from skgreedy._core.typing import Array, Data
-from skgreedy.wavelets._base import WaveletTransformer, allocate, check_numbers
+from skgreedy.wavelets._base import FixedShapeTransformer, allocate, check_numbers
 from skgreedy.wavelets._decomposition import Decomposition
 from skgreedy.wavelets._row_format import float_type
 
@@ -26,7 +26,7 @@ _WAVELET = Constraint(
 )
 
 
-class WaveletPyramid(WaveletTransformer):
+class WaveletPyramid(FixedShapeTransformer):
     """Discrete wavelet coefficients of signals, images or volumes, in columns from coarse to fine.
 
     The first ``resolutions_[l]`` columns describe the input at resolution `l`. They keep the

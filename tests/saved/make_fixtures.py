@@ -40,6 +40,7 @@ MODELS = {
     "quantiser": sg.TreeODAClusterer([2, 6], random_state=0),
     "pyramid": sg.WaveletPyramid(),
     "scattering": sg.ScatteringFeatures(),
+    "signals": sg.SignalFeatures(),
     "pipeline": sg.make_streaming_pipeline(
         sg.WaveletPyramid(), sg.ODAClassifier(8, random_state=0)
     ),

@@ -1,4 +1,4 @@
-"""Every form of input, and every way to run, for both transformers."""
+"""Every form of input, and every way to run, for the pyramid and for scattering."""
 
 import pickle
 import tracemalloc
@@ -150,8 +150,12 @@ def test_pickle_holds_no_filters_and_no_private_paths(kind):
 
 @pytest.mark.parametrize("make", [WaveletPyramid, ScatteringFeatures])
 def test_ragged_rows_and_ambiguous_channels_are_refused_with_a_cure(make):
-    with pytest.raises(ValueError, match="Pad or crop"):
-        make().fit([np.ones(64), np.ones(70)])
+    ragged = [np.ones(64), np.ones(70)]
+    for X in ragged, np.array(ragged, object), pd.Series(ragged):
+        with pytest.raises(ValueError, match=r"Pad or crop.*SignalFeatures"):
+            make().fit(X)
+    with pytest.raises(ValueError, match=r"NaN.*SignalFeatures"):
+        make().fit([[1.0, 2.0, np.nan], [1.0, 2.0, 3.0]])
     with pytest.raises(ValueError, match="channels=None"):
         make(shape=(16, 16), channels="last").fit(np.ones((2, 256)))
 

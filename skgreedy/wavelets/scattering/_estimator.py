@@ -1,10 +1,7 @@
 """The ScatteringFeatures transformer."""
 
 import math
-from functools import partial
 from typing import ClassVar, NamedTuple, Self
-
-import numpy as np
 
 from skgreedy._core.moments import Moments
 from skgreedy._core.parallel import row_blocks
@@ -12,14 +9,23 @@ from skgreedy._core.parameters import AUTO, FLAG, NONE, Constraint, integer, one
 from skgreedy._core.rollback import all_or_nothing
 from skgreedy._core.typing import Array, Data
 from skgreedy._core.validation import check_weights
-from skgreedy.wavelets._base import WaveletTransformer, allocate
+from skgreedy.wavelets._base import FixedShapeTransformer, allocate
 from skgreedy.wavelets._row_format import RowFormat, float_type
-from skgreedy.wavelets.scattering._geometry import ScatteringSettings, geometry_for
+from skgreedy.wavelets._scaled import ScaledTransformer, refuse_one_row
+from skgreedy.wavelets.scattering._filters import auto_per_octave
+from skgreedy.wavelets.scattering._geometry import (
+    MAX_SEGMENT_SCALES,
+    ScatteringSettings,
+    geometry_for,
+)
 from skgreedy.wavelets.scattering._scaling import compress, path_gains
 
 _MEMORY_ADVICE = (
     "Raise n_scales, set pooling='global' or max_order=1, or transform fewer rows at a time."
 )
+_ONE_ROW_ADVICE = "Fit on more rows, or set scaling to 'sqrt', 'log' or None."
+# From this length on, filters for the whole signal cost more time and memory than the transform.
+_MIN_SEGMENTED_LENGTH = 1 << 18
 
 
 class _FeatureMap(NamedTuple):
@@ -30,16 +36,15 @@ class _FeatureMap(NamedTuple):
     scaling: str | None
 
     def features(self, rows: Array) -> Array:
-        from skgreedy.wavelets.scattering._cascade import scatter  # Here, because it imports numba.
+        # Here, because they import numba.
+        from skgreedy.wavelets.scattering._cascade import scatter
+        from skgreedy.wavelets.scattering._segments import scatter_in_segments
 
         signals = self.row_format.split(rows).reshape(-1, math.prod(self.row_format.shape))
-        coefficients = scatter(self.settings, signals)
+        transform = scatter_in_segments if self.settings.segmented else scatter
+        coefficients = transform(self.settings, signals)
         compress(coefficients, self.scaling, geometry_for(self.settings))
         return coefficients.reshape(len(rows), -1)
-
-    def summarise(self, task: tuple[Array, Array], keep: bool) -> tuple[Moments, Array | None]:
-        features = self.features(task[0])
-        return Moments.of(features, task[1]), features if keep else None
 
 
 def _auto_scales(shape: tuple[int, ...], sampling: str) -> int:
@@ -50,12 +55,7 @@ def _auto_scales(shape: tuple[int, ...], sampling: str) -> int:
     return max((side // fewest_windows).bit_length() - 1, min(side.bit_length() - 1, 2))
 
 
-def _auto_per_octave(length: int) -> int:
-    """Return more and narrower bands for a longer signal, which can resolve them."""
-    return 8 if length >= 1024 else 4 if length >= 256 else 2 if length >= 64 else 1
-
-
-class ScatteringFeatures(WaveletTransformer):
+class ScatteringFeatures(FixedShapeTransformer, ScaledTransformer):
     """Morlet scattering of signals or images: features that small shifts and warps hardly change.
 
     Order 0 is a local average of the input, order 1 that of its wavelet envelopes, and order 2
@@ -64,7 +64,8 @@ class ScatteringFeatures(WaveletTransformer):
     Parameters
     ----------
     n_scales : int or "auto", default="auto"
-        Octaves of wavelets (Kymatio's J). Averages span about ``2**n_scales`` samples.
+        Octaves of wavelets (Kymatio's J). Averages span about ``2**n_scales`` samples. On signals
+        of ``2**18`` samples or more, "auto" is 12, which keeps time and memory linear in length.
     n_angles : int, default=8
         Orientations in half a turn (Kymatio's L). For images only.
     n_per_octave : int or "auto", default="auto"
@@ -181,7 +182,9 @@ class ScatteringFeatures(WaveletTransformer):
         shape = self._row_format_.shape
         local_sampling = "centred" if self.scaling == "auto" else "kymatio"
         auto = self.n_scales == "auto"
-        self.n_scales_ = _auto_scales(shape, local_sampling) if auto else int(self.n_scales)
+        window_scales = _auto_scales(shape, local_sampling) if auto else int(self.n_scales)
+        is_long = len(shape) == 1 and shape[0] >= _MIN_SEGMENTED_LENGTH
+        self.n_scales_ = MAX_SEGMENT_SCALES if auto and is_long else window_scales
         self.n_per_octave_ = None
         if len(shape) == 1:
             if self.rotation_invariant:
@@ -190,7 +193,7 @@ class ScatteringFeatures(WaveletTransformer):
                     "flattened images, set shape=(height, width)."
                 )
             auto = self.n_per_octave == "auto"
-            self.n_per_octave_ = _auto_per_octave(shape[0]) if auto else int(self.n_per_octave)
+            self.n_per_octave_ = auto_per_octave(shape[0]) if auto else int(self.n_per_octave)
         self._settings_ = ScatteringSettings(
             shape=shape,
             n_scales=self.n_scales_,
@@ -198,6 +201,8 @@ class ScatteringFeatures(WaveletTransformer):
             max_order=int(self.max_order),
             rotation_invariant=bool(self.rotation_invariant),
             sampling="global" if self.pooling == "global" else local_sampling,
+            segmented=is_long and self.n_scales_ <= MAX_SEGMENT_SCALES,
+            extra_window_scales=window_scales - self.n_scales_,
         )
         self._scaling_ = self.scaling
         geometry = geometry_for(self._settings_)
@@ -222,53 +227,16 @@ class ScatteringFeatures(WaveletTransformer):
         return allocate(len(rows), math.prod(self.output_shape_), float_type(rows), _MEMORY_ADVICE)
 
     def _blocks(self, rows: Array) -> list[slice]:
-        from skgreedy.wavelets.scattering._cascade import (
-            rows_per_block,
-        )  # Here, because it imports numba.
+        # Here, because it imports numba.
+        from skgreedy.wavelets.scattering._cascade import rows_per_block
 
-        size = rows_per_block(self._settings_, float_type(rows), self._row_format_.n_channels)
+        size = 1
+        if not self._settings_.segmented:
+            size = rows_per_block(self._settings_, float_type(rows), self._row_format_.n_channels)
         return row_blocks(len(rows), row_bytes=1, block_bytes=size)
 
-    def _fit_weights(self, sample_weight: Data, n_rows: int) -> Array:
-        """Return the checked weights of a whole training set. A stream may begin with one row."""
-        weights = check_weights(sample_weight, n_rows)
-        if self._scaling_ == "auto" and np.count_nonzero(weights) == 1:
-            raise ValueError(
-                "scaling='auto' learns from the differences between rows, so it would turn 1 "
-                "sample into zeros. Fit on more rows, or set scaling to 'sqrt', 'log' or None."
-            )
-        return weights
-
-    def _learn(self, rows: Array, weights: Array, out: Array | None = None) -> None:
-        """Add rows to the statistics, and put their compressed coefficients in `out`."""
-        if self._scaling_ != "auto":
-            return
-        moments = getattr(self, "_moments_", Moments.of_nothing(math.prod(self.output_shape_)))
-        blocks, summarise = (
-            self._blocks(rows),
-            partial(self._feature_map.summarise, keep=out is not None),
-        )
-        tasks = [(rows[block], weights[block]) for block in blocks]
-        for block, (block_moments, features) in self._map(summarise, tasks, blocks):
-            moments += block_moments
-            if out is not None:
-                out[block] = features
-        self._moments_, self._gains_ = moments, path_gains(moments, geometry_for(self._settings_))
-
-    def _standardise(self, features: Array, out: Array) -> None:
-        features -= self._moments_.mean.astype(out.dtype)
-        np.multiply(features, self._gains_.astype(out.dtype), out=out)
-
-    def _transform(self, rows: Array) -> Array:
-        out, blocks = self._allocate(rows), self._blocks(rows)
-        for block, features in self._map(
-            self._feature_map.features, [rows[b] for b in blocks], blocks
-        ):
-            if self._scaling_ == "auto":
-                self._standardise(features, out[block])
-            else:
-                out[block] = features
-        return out
+    def _column_gains(self, moments: Moments) -> Array:
+        return path_gains(moments, geometry_for(self._settings_))
 
     @all_or_nothing
     def fit(self, X: Data, y: Data = None, sample_weight: Data = None) -> Self:
@@ -287,7 +255,10 @@ class ScatteringFeatures(WaveletTransformer):
         self : ScatteringFeatures
         """
         rows = self._start(X)
-        self._learn(rows, self._fit_weights(sample_weight, len(rows)))
+        weights = check_weights(sample_weight, len(rows))
+        if self._scaling_ == "auto":
+            refuse_one_row(weights, _ONE_ROW_ADVICE)
+            self._learn_scaling(rows, weights)
         return self
 
     @all_or_nothing
@@ -305,7 +276,9 @@ class ScatteringFeatures(WaveletTransformer):
         self : ScatteringFeatures
         """
         rows = self._start_or_read(X)
-        self._learn(rows, check_weights(sample_weight, len(rows), allow_all_zero=True))
+        weights = check_weights(sample_weight, len(rows), allow_all_zero=True)
+        if self._scaling_ == "auto":
+            self._learn_scaling(rows, weights)
         return self
 
     @all_or_nothing
@@ -324,12 +297,10 @@ class ScatteringFeatures(WaveletTransformer):
         """
         rows = self._start(X)
         if self._scaling_ != "auto":
-            return self._transform(rows)
-        out = self._allocate(rows)
-        self._learn(rows, self._fit_weights(sample_weight, len(rows)), out)
-        for block in row_blocks(len(out), out[0].nbytes):
-            self._standardise(out[block], out[block])
-        return out
+            return self._transform(rows, scaled=False)
+        out, weights = self._allocate(rows), check_weights(sample_weight, len(rows))
+        refuse_one_row(weights, _ONE_ROW_ADVICE)
+        return self._learn_scaling_and_transform(rows, weights, out)
 
     def transform(self, X: Data) -> Array:
         """Return the features of each row.
@@ -343,4 +314,4 @@ class ScatteringFeatures(WaveletTransformer):
         features : ndarray of shape (n_samples, prod(output_shape_))
             float64 for float64 input, and float32 otherwise.
         """
-        return self._transform(self._read(X))
+        return self._transform(self._read(X), scaled=self._scaling_ == "auto")

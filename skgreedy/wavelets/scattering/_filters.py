@@ -12,6 +12,9 @@ from scipy import fft
 
 from skgreedy._core.typing import Array
 
+# In steps between outputs. The averaging window is the same on any grid at least this long.
+_WINDOW_EXTENT = 32
+
 
 class Wavelet(NamedTuple):
     level: int  # The coarsest level that can hold its output.
@@ -93,10 +96,17 @@ def _octave_wavelets(per_octave: int, min_spread: float) -> list[Wavelet]:
     return [Wavelet(max(0, int(-math.log2(f + 5 * s)) - 1), f, s) for f, s in bands]
 
 
+def auto_per_octave(length: int) -> int:
+    """Return more and narrower bands for a longer signal, which can resolve them."""
+    return 8 if length >= 1024 else 4 if length >= 256 else 2 if length >= 64 else 1
+
+
 class SignalFilterBank(FilterBank):
     window_spread = 1 / (0.2 * math.pi)
 
-    def __init__(self, shape: tuple[int, ...], n_scales: int, per_octave: int) -> None:
+    def __init__(
+        self, shape: tuple[int, ...], n_scales: int, per_octave: int, periodic: bool = False
+    ) -> None:
         super().__init__(shape, n_scales)
         (length,) = shape
         # As far as one reflection on each side reaches.
@@ -104,7 +114,8 @@ class SignalFilterBank(FilterBank):
         if n_scales > most_octaves:
             raise self._refuse_scales()
         self._min_spread = 0.1 / 2**n_scales
-        needed = length + 6 * self._window_reach(length)
+        reach = 0 if periodic else self._window_reach(min(length, _WINDOW_EXTENT << n_scales))
+        needed = length + 6 * reach
         self.padded = (1 << min(max(needed - 1, 1).bit_length(), most_octaves),)
         if not self.outputs(0):
             raise self._refuse_scales()

@@ -18,6 +18,11 @@ from skgreedy.wavelets.scattering._filters import (
 
 Path = tuple[Wavelet, ...]
 
+# Sizes of a segment, in steps between outputs. The least holds the averaging window.
+SEGMENT_STEPS = (16, 32, 64)
+# Segments grow with the coarsest wavelet. At this many scales, sixteen of them take 170 MB.
+MAX_SEGMENT_SCALES = 12
+
 
 @record
 @dataclass(frozen=True)
@@ -29,7 +34,17 @@ class ScatteringSettings:
     n_filters: int  # A scale: angles for images, frequencies for signals.
     max_order: int
     rotation_invariant: bool
-    sampling: str  # "kymatio", "centred" or "global".
+    # "kymatio", "centred" or "global"; or "periodic", which is Kymatio's on an unpadded segment.
+    sampling: str
+    segmented: bool = False  # Whether a long signal goes through the cascade in segments.
+    extra_window_scales: int = 0  # Octaves by which centred windows are wider than `n_scales`.
+
+
+def segment_settings(
+    n_scales: int, per_octave: int, max_order: int, n_steps: int = SEGMENT_STEPS[0]
+) -> ScatteringSettings:
+    shape = (n_steps << n_scales,)
+    return ScatteringSettings(shape, n_scales, per_octave, max_order, False, "periodic")
 
 
 class ScatteringGeometry:
@@ -37,8 +52,13 @@ class ScatteringGeometry:
 
     def __init__(self, settings: ScatteringSettings) -> None:
         self.settings = settings
-        kind = SignalFilterBank if len(settings.shape) == 1 else ImageFilterBank
-        self.bank: FilterBank = kind(settings.shape, settings.n_scales, settings.n_filters)
+        sizes = settings.shape, settings.n_scales, settings.n_filters
+        self.bank: FilterBank = (
+            SignalFilterBank(*sizes, periodic=settings.sampling == "periodic")
+            if len(settings.shape) == 1
+            else ImageFilterBank(*sizes)
+        )
+        self.is_on_grid = settings.sampling in ("kymatio", "periodic")
         self.paths: list[Path] = [()]
         for first in self.bank.first if settings.max_order > 0 else []:
             self.paths.append((first,))
@@ -62,8 +82,9 @@ class ScatteringGeometry:
     def _positions(self, axis: int) -> Array:
         """Return the centres of the averaging windows, in samples of the input."""
         side, step = self.settings.shape[axis], 1 << self.settings.n_scales
-        if self.settings.sampling == "kymatio":
+        if self.is_on_grid:
             return np.array(self.bank.outputs(axis)) * step - self.bank.margin(axis)
+        step <<= self.settings.extra_window_scales
         count = 1 if self.settings.sampling == "global" else max(side // step, 1)
         return (np.arange(count) + 0.5) * side / count - 0.5
 
@@ -85,20 +106,26 @@ class ScatteringGeometry:
         """Return the samples of a level that each output averages, and their weights."""
         spectrum = self.bank.at_level(self.bank.window_spectrum(axis), level)
         size, step = len(spectrum), 1 << level
-        if self.settings.sampling == "kymatio":
+        if self.is_on_grid:
             centres = (self.positions[axis][:, None] + self.bank.margin(axis)) // step
             window = fft.ifft(spectrum).real
             offsets = np.flatnonzero(np.abs(window) > 1e-6 * window[0])
             return (centres - offsets) % size, np.tile(window[offsets], (len(centres), 1))
-        taps, weights = self._even_windows(axis, step)
+        taps, weights = self.even_windows(axis, step)
         return taps % size, weights * (spectrum[0] / weights.sum(axis=1, keepdims=True))
 
-    def _even_windows(self, axis: int, step: int) -> tuple[Array, Array]:
-        """Return windows that leave out the padding, and add up to about the same everywhere."""
+    def even_windows(self, axis: int, step: int, blur: float = 0.0) -> tuple[Array, Array]:
+        """Return windows that leave out the padding, and add up to about the same everywhere.
+
+        They are narrowed by `blur`, the spread of an average that the samples have been through.
+        """
         side, margin = self.settings.shape[axis], self.bank.margin(axis)
         # The input runs from 0 to `side` here, and sample t of the level lies at `first + t step`.
         centres, first = self.positions[axis][:, None] + 0.5, 0.5 - margin
         spread = self.bank.window_spread * side / len(centres)
+        if blur:
+            # A window under half a step wide would snap to the nearest sample.
+            spread = math.sqrt(max(spread**2 - blur**2, step**2 / 4))
         start, stop = int(-first / step), math.ceil((side - first) / step) + 1
         n_taps = min(stop - start, 2 * math.ceil(4 * spread / step) + 1)
         nearest = np.rint((centres - first) / step).astype(np.intp)

@@ -152,3 +152,15 @@ def cascade(signals: Array, out: Array, tables: Any, spectra: Array, reals: Arra
             positions, share = out[group, path], tables.shares[path]
             for i in range(n_down * n_across):
                 store(positions, i, multiply_add(load(envelope, i), share, load(positions, i)))
+
+
+@exact_kernel
+def cut_segments(samples: Array, starts: Array, lengths: Array, origins: Array, out: Array) -> None:
+    """Fill each row of `out` from one signal in `samples`, which is reflected at both ends."""
+    for s in range(len(out)):
+        length, signal, segment = lengths[s], samples[starts[s] :], out[s]
+        period = max(2 * length - 2, 1)
+        at = origins[s] % period
+        for t in range(len(segment)):
+            segment[t] = signal[min(at, period - at)]
+            at = at + 1 if at + 1 < period else 0

@@ -150,7 +150,7 @@ class _TableBuilder:
         return np.pad(samples, margins, mode="reflect").ravel()
 
 
-@lru_cache(maxsize=4)
+@lru_cache(maxsize=8)
 def tables_for(settings: ScatteringSettings, dtype: np.dtype) -> CascadeTables:
     geometry = geometry_for(settings)
     builder = _TableBuilder(geometry, dtype)
