@@ -12,7 +12,7 @@ from matplotlib.text import Text
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.base import clone
 from sklearn.cluster import KMeans
-from sklearn.datasets import load_digits, make_moons
+from sklearn.datasets import load_digits, make_blobs, make_moons
 from sklearn.exceptions import NotFittedError
 from sklearn.pipeline import make_pipeline
 
@@ -33,6 +33,7 @@ from skgreedy import (
 from skgreedy.plot import (
     AnnealingDisplay,
     BifurcationDisplay,
+    ClusterEvidenceDisplay,
     ConvergenceDisplay,
     DecisionMapDisplay,
     PrototypeImageDisplay,
@@ -52,6 +53,7 @@ CASES = [
     (ConvergenceDisplay, OrthogonalGreedyRegressor(5, refine=False, alpha=0), (X, Z), ()),
     (AnnealingDisplay, TreeODAClusterer([2, 6]), (X,), ()),
     (BifurcationDisplay, ODARegressor(3, keep_stages=True), (X, Z), ()),
+    (ClusterEvidenceDisplay, TreeODAClusterer(), (X,), ()),
     (DecisionMapDisplay, ODARegressor(3), (X, Z), (X, Z)),
     (PrototypeImageDisplay, ODAClusterer(3), (DIGITS.data,), ((8, 8),)),
     (TreeDisplay, TreeODAClusterer([2, 6]), (X,), (X,)),
@@ -165,6 +167,18 @@ def test_annealing_curve_shows_the_whole_history_from_hot_to_cold(flat):
     places = to_axes.transform(display.error_line_.get_xydata())
     assert ((places >= 0) & (places <= 1)).all()
     assert (np.diff(places[:, 0]) > 0).all()
+
+
+def test_the_evidence_is_drawn_with_its_peak_in_view():
+    model = ODAClusterer(random_state=0).fit(
+        make_blobs(300, centers=9 * np.eye(4), random_state=0)[0]
+    )
+    display = ClusterEvidenceDisplay.from_estimator(model)
+    assert_array_equal(display.line_.get_data(), list(model.cluster_evidence_.values()))
+    ((size, peak),) = display.best_.get_xydata()
+    assert size == 4 and display.ax_.get_ylim()[0] < 0 < peak < display.ax_.get_ylim()[1]
+    with pytest.raises(ValueError, match="n_clusters='auto'"):
+        ClusterEvidenceDisplay.from_estimator(ODAClusterer(2).fit(X))
 
 
 def test_a_stream_is_drawn_against_its_rows():

@@ -106,6 +106,12 @@ class Learner(Estimator, ABC):
     def _check_domain(self, table: Table) -> None:
         """Refuse values that the model cannot take."""
 
+    def _count_fitted_rows(self, rows: Samples) -> None:
+        """Note the rows of `fit`, as they were read, once the model has learned them."""
+
+    def _count_streamed_rows(self, rows: Samples, afresh: bool) -> None:
+        """Likewise for a stream's latest chunk or, `afresh`, for all its rows so far."""
+
     def _finish_call(self, table: Table, weights: Array) -> None:
         """Check or describe the rows of this call, weightless ones included."""
 
@@ -133,6 +139,7 @@ class Learner(Estimator, ABC):
         chunker = Chunker(self._chunk_size, self._n_released_by_fit)
         self._training_ = TrainingState(state, chunker, seed, number, columns.keeping(encoder))
         self._finish_call(table, weights)
+        self._count_fitted_rows(rows)
         return self
 
     def _holdout(self, cv: Any, rows: Samples, groups: Data, seed: int) -> Holdout:
@@ -210,6 +217,7 @@ class Learner(Estimator, ABC):
                 self._learn(Samples(*part), replay.n_released)
         else:
             return False
+        self._count_streamed_rows(rows, afresh=True)
         return True
 
     def _learn_chunk(self, chunk: Samples) -> None:
@@ -222,6 +230,7 @@ class Learner(Estimator, ABC):
             self._model_, state = self._widened(self._model_, state, n_new)
         self._training_ = replace(training, solver=state, columns=columns)
         self._learn(chunk._replace(X=features), training.chunker.n_released)
+        self._count_streamed_rows(chunk, afresh=False)
 
     def _learn(self, chunk: Samples, n_rows: int) -> None:
         training = self._training_

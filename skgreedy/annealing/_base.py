@@ -13,6 +13,8 @@ from typing import Any, ClassVar
 import numpy as np
 from sklearn.utils import Tags
 
+from skgreedy._core.chunks import concatenate
+from skgreedy._core.columns.names import column_names
 from skgreedy._core.columns.needs import Needs
 from skgreedy._core.columns.reading import column_label
 from skgreedy._core.holdout import Holdout
@@ -28,15 +30,18 @@ from skgreedy._core.parameters import (
     real,
 )
 from skgreedy._core.samples import Samples
+from skgreedy._core.targets import Classifier, Clusterer
 from skgreedy._core.typing import Array, Data, Table
 from skgreedy.annealing._model.codebook import Codebook
 from skgreedy.annealing._model.divergences import BY_NAME, Divergence, check_domain, resolve
 from skgreedy.annealing._model.predictor import PrototypeModel, Reader, read
 from skgreedy.annealing._solvers.annealer import Schedule
+from skgreedy.annealing._solvers.beam import needed_beam_width, retallied
 from skgreedy.annealing._solvers.online import PERIOD, Stream, widened
 from skgreedy.annealing._solvers.settings import AnnealingSettings, Problem, Solution
 from skgreedy.annealing._solvers.shape import TreeShape
 from skgreedy.annealing._solvers.warm_start import rows_have_moved
+from skgreedy.annealing._table import ClassTabulator, ClusterTabulator, OutputTabulator, Tabulator
 from skgreedy.annealing._tasks.base import Task
 
 # Merging compares all pairs of a flat codebook's prototypes, in memory.
@@ -106,7 +111,16 @@ class AnnealingModel(Learner):
     def _solve(
         self, samples: Samples, holdout: Holdout, seed: int, start: PrototypeModel | None
     ) -> tuple[PrototypeModel, Stream]:
-        settings = self._settings(samples.X.shape[1])
+        return self._solve_with(self._settings(samples.X.shape[1]), samples, holdout, seed, start)
+
+    def _solve_with(
+        self,
+        settings: AnnealingSettings,
+        samples: Samples,
+        holdout: Holdout,
+        seed: int,
+        start: PrototypeModel | None,
+    ) -> tuple[PrototypeModel, Stream]:
         relative = samples._replace(weights=samples.weights / samples.weights.mean())
         levels, shape = [] if start is None else start.levels, settings.shape
         if levels and (
@@ -117,12 +131,23 @@ class AnnealingModel(Learner):
         levels, logs, leaves = type(self)._solver(
             Problem(relative, holdout, settings, seed, levels)
         )
+        last = logs[-1]
+        beam_width = last.beam_width or needed_beam_width(levels, relative, shape.auto_beam_width)
+        if not (last.beam_width or shape.chosen_beam_width) and beam_width > shape.beam_width:
+            levels, leaves = retallied(levels, relative, self._task, beam_width)
+            if last.stop_reason == "no_error" and levels[-1].errors.any():
+                last.stop_reason = "no_gain"
         self._describe_fit(levels[-1], leaves, samples.weights)
         history = [(*entry, depth) for depth, log in enumerate(logs) for entry in log.entries]
         temperature = next((entry[0] for entry in history[::-1] if entry[0]), 0.0)
-        beam_width, last = settings.shape.auto_beam_width, logs[-1]
         model = PrototypeModel(
-            levels, beam_width, history, last.stages, last.stop_reason, temperature
+            levels,
+            beam_width,
+            history,
+            last.stages,
+            last.stop_reason,
+            temperature,
+            logs[0].evidence,
         )
         return model, self._stream.after_fit(samples, leaves, settings)
 
@@ -133,7 +158,49 @@ class AnnealingModel(Learner):
         self, chunk: Samples, model: PrototypeModel | None, state: Any, rng: np.random.Generator
     ) -> tuple[PrototypeModel, Stream]:
         settings = self._settings(chunk.X.shape[1])
-        return (state or self._stream()).updated(chunk, model, settings, rng)
+        updated, stream = (state or self._stream()).updated(chunk, model, settings, rng)
+        if model is not None and model.census is not None:
+            before = state.predicting_levels if state.levels else model.levels
+            census = self._tabulator(updated.levels).carried_over(model.census, before)
+            updated = replace(updated, census=census)
+        return updated, stream
+
+    def _tabulator(self, levels: list[Codebook] | None = None) -> Tabulator:
+        projection = self._encoder_.projection
+        fields = (
+            levels or self._levels,
+            self._schema_,
+            None if projection is None else projection.kept,
+        )
+        if isinstance(self, Classifier):
+            return ClassTabulator(*fields, self.classes_)
+        return (ClusterTabulator if isinstance(self, Clusterer) else OutputTabulator)(*fields)
+
+    def _count_fitted_rows(self, rows: Samples) -> None:
+        tabulator, (winners, described) = self._tabulator(), self._fitted_leaves(rows)
+        census = tabulator.counted(None, rows, winners, described=described)
+        self._model_ = replace(self._model_, census=tabulator.without_unnamed(census))
+
+    def _fitted_leaves(self, rows: Samples) -> tuple[Array, Array | bool]:
+        """Return the leaf of each row of `fit`, and which rows the table may describe."""
+        winners = self._leaves(rows.X)
+        # The mean of one row would be that row, and `fit` keeps none.
+        return winners, np.bincount(winners)[winners] > 1
+
+    def _count_streamed_rows(self, rows: Samples, afresh: bool) -> None:
+        decay = self._settings(len(self._encoder_.features)).decay(len(rows.y))
+        if afresh:
+            rows = rows._replace(weights=rows.weights * decay ** np.linspace(1, 0, len(rows.y)))
+        census = None if afresh else self._model_.census
+        census = self._tabulator().counted(census, rows, self._leaves(rows.X), decay)
+        self._model_ = replace(self._model_, census=census)
+
+    def _leaves(self, table: Table) -> Array:
+        return self._apply_to_table(self._winners, table)
+
+    def _winners(self, X: Array) -> Array:
+        """Return the leaf that wins each row of features, for `apply` and the table alike."""
+        return self._answer(Codebook.winners, X)
 
     def _widened(self, model: PrototypeModel, state: Stream, n_new: int) -> tuple[Any, Any]:
         shape = self._shape(len(self._encoder_.features))
@@ -206,6 +273,29 @@ class AnnealingModel(Learner):
     def prototype_labels_(self) -> Array:
         return self._names(np.concatenate([level.labels for level in self._levels]))
 
+    def prototype_table(self) -> dict[str, Array]:
+        """Describe each prototype by the training rows that it wins. See :doc:`/explaining`.
+
+        Returns
+        -------
+        dict of ndarray of shape (n_prototypes,)
+            Columns for a data frame, in the order of `prototypes_`: "class", "target" or "cluster";
+            "weight"; "purity"; and each column of X, with its mean or its commonest category.
+        """
+        census, training = self._model.census, self._training_
+        if census is None:
+            raise ValueError(
+                "This model was saved by a release that kept no statistics for prototype_table. "
+                "Fit it again."
+            )
+        tabulator = self._tabulator()
+        if training.chunker.waiting:
+            # A class that only these rows have shown has a prototype already.
+            census = tabulator.carried_over(census, training.solver.predicting_levels)
+            rows = Samples(*concatenate(training.chunker.waiting))
+            census = tabulator.counted(census, rows, self._leaves(rows.X))
+        return tabulator.table(census, column_names(self))
+
     def apply(self, X: Data) -> Array:
         """Return the index, in `prototypes_`, of the prototype that wins each row.
 
@@ -217,7 +307,7 @@ class AnnealingModel(Learner):
         -------
         ndarray of shape (n_rows,)
         """
-        winners = self._apply(partial(self._answer, Codebook.winners), X).astype(np.intp)
+        winners = self._apply(self._winners, X).astype(np.intp)
         return winners + self.n_prototypes_ - len(self._levels[-1])
 
     def predict(self, X: Data) -> Array:

@@ -1,6 +1,7 @@
 """The clusterers, flat and tree, and the answers that they share."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
 from typing import Any, ClassVar
 from warnings import warn
@@ -22,8 +23,10 @@ from skgreedy.annealing._base import FLAT_SIZE, AnnealingModel
 from skgreedy.annealing._model import readers
 from skgreedy.annealing._model.codebook import Codebook
 from skgreedy.annealing._model.divergences import Divergence
+from skgreedy.annealing._model.predictor import PrototypeModel
 from skgreedy.annealing._solvers.cluster_tree import fit_cluster_tree
 from skgreedy.annealing._solvers.clustering import fit_flat_clusters
+from skgreedy.annealing._solvers.online import Stream
 from skgreedy.annealing._solvers.online_clusters import ClusterStream
 from skgreedy.annealing._solvers.shape import TreeShape
 from skgreedy.annealing._tasks.clustering import Clustering
@@ -60,8 +63,26 @@ class PrototypeClusterer(
         if stream:  # Its first rows do not show all its clusters.
             return subspace
         self._encoder_ = Encoder(np.empty(0, FEATURE), projection=subspace)
-        self._solve(rows._replace(X=subspace.transform(rows.X)), holdout, holdout.seed, None)
+        model, _ = self._solve(
+            rows._replace(X=subspace.transform(rows.X)), holdout, holdout.seed, None
+        )
+        if model.evidence is not None:
+            self._counted_ = model
         return refit_subspace(rows.X, rows.weights, self.labels_, _MAX_RANK)
+
+    def _solve(
+        self, samples: Samples, holdout: Holdout, seed: int, start: PrototypeModel | None
+    ) -> tuple[PrototypeModel, Stream]:
+        if (counted := self.__dict__.pop("_counted_", None)) is None:
+            return super()._solve(samples, holdout, seed, start)
+        # The span of the centres was fitted to these rows, and would show false valleys.
+        settings = self._settings(samples.X.shape[1])
+        shape = replace(settings.shape, budget=len(counted.levels[-1]))
+        model, stream = self._solve_with(
+            replace(settings, shape=shape), samples, holdout, seed, None
+        )
+        model = replace(model, evidence=counted.evidence, stop_reason=counted.stop_reason)
+        return model, replace(stream, budget=self.n_clusters)
 
     def _nearest(self, table: Table) -> tuple[Array, Array]:
         """Return each row's winner, and its divergence from it."""
@@ -72,6 +93,10 @@ class PrototypeClusterer(
     def _describe_fit(self, last: Codebook, leaves: Array, weights: Array) -> None:
         self.labels_ = last.labels[leaves]
         self.inertia_ = float(last.errors.sum() * weights.mean()) * last.space.size
+
+    def _fitted_leaves(self, rows: Samples) -> tuple[Array, Array | bool]:
+        # The labels are known, and a cluster of one row has that row for its centre anyway.
+        return self.labels_ if len(self.labels_) == len(rows.y) else self._leaves(rows.X), True
 
     def _finish_call(self, table: Table, weights: Array) -> None:
         last, streaming = self._levels[-1], self._training_.chunker.n_released > 0
@@ -94,6 +119,12 @@ class PrototypeClusterer(
     @property
     def n_clusters_(self) -> int:
         return len(self._levels[-1])
+
+    @property
+    def cluster_evidence_(self) -> dict[str, Array]:
+        if (found := self._model.evidence) is None:
+            raise AttributeError("cluster_evidence_ needs a model fitted with n_clusters='auto'.")
+        return {"n_clusters": found[0].astype(int), "evidence": found[1].copy()}
 
     @property
     def _n_features_out(self) -> int:
@@ -178,8 +209,8 @@ class ODAClusterer(PrototypeClusterer):
     Parameters
     ----------
     n_clusters : int or "auto", default="auto"
-        Up to 10,000. "auto" chooses up to 256, and no more than the square root of the number
-        of rows, by the Calinski-Harabasz index; or 1, if the rows look like one Gaussian.
+        Up to 10,000. "auto" counts the groups of rows that valleys of low density part, and finds
+        1 if there are none. See :doc:`/clustering`.
     divergence, cooling, min_temperature, half_life, keep_stages, warm_start, n_jobs
         As in :class:`ODAClassifier`.
     categorical_features, random_state, verbose
@@ -189,6 +220,8 @@ class ODAClusterer(PrototypeClusterer):
     ----------
     cluster_centers_ : ndarray of shape (n_clusters, n_features)
     n_clusters_ : int
+    cluster_evidence_ : dict of arrays
+        With "auto": each "n_clusters" that was tried, and its "evidence". The highest wins.
     labels_ : ndarray of shape (n_rows,)
     inertia_ : float
         The sum of each row's divergence from its centre.
@@ -266,6 +299,10 @@ class TreeODAClusterer(PrototypeClusterer, TreeModel):
     ----------
     prototypes_, n_prototypes_, n_levels_, prototype_levels_, prototype_parents_
         As in :class:`TreeODAClassifier`.
+    beam_width_ : int
+        How many cells of each level a row now descends into.
+    cluster_evidence_ : dict of arrays
+        As in :class:`ODAClusterer`, for the first level.
     cell_weights_, cell_errors_
         As in :class:`TreeODAClassifier`, with the distortion in place of the error.
     cluster_centers_, n_clusters_, labels_, inertia_, temperature_, history_, stop_reason_

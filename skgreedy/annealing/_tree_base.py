@@ -63,6 +63,10 @@ class TreeModel(AnnealingModel):
         return (self._levels[:depth] for depth in range(1, self.n_levels_ + 1))
 
     @property
+    def beam_width_(self) -> int:
+        return min(self._beam_width(), len(self._levels[-2]) if self.n_levels_ > 1 else 1)
+
+    @property
     def n_levels_(self) -> int:
         return len(self._levels)
 

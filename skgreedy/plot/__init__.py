@@ -8,6 +8,7 @@ if find_spec("matplotlib") is None:
 from skgreedy.plot._annealing import AnnealingDisplay, BifurcationDisplay
 from skgreedy.plot._convergence import ConvergenceDisplay
 from skgreedy.plot._decision_map import DecisionMapDisplay
+from skgreedy.plot._evidence import ClusterEvidenceDisplay
 from skgreedy.plot._images import PrototypeImageDisplay
 from skgreedy.plot._tree import TreeDisplay
 from skgreedy.plot._wavelets import PyramidDisplay, ScatteringDisplay
@@ -15,6 +16,7 @@ from skgreedy.plot._wavelets import PyramidDisplay, ScatteringDisplay
 __all__ = [
     "AnnealingDisplay",
     "BifurcationDisplay",
+    "ClusterEvidenceDisplay",
     "ConvergenceDisplay",
     "DecisionMapDisplay",
     "PrototypeImageDisplay",

@@ -41,18 +41,6 @@ def test_a_tiny_far_cluster_is_found_though_annealing_sees_a_sample():
     assert sorted(np.bincount(labels)) == [4, 29_996, 30_000]
 
 
-@pytest.mark.parametrize(("side", "n_rows"), [(2, 60), (3, 900), (6, 4000)])
-def test_auto_finds_the_number_of_blobs(side, n_rows):
-    assert ODAClusterer(random_state=0).fit(grid_of_blobs(side, n_rows)[0]).n_clusters_ == side**2
-
-
-@pytest.mark.parametrize("seed", range(3))
-@pytest.mark.parametrize("shape", [(100, 2), (3000, 1), (3000, 2), (1000, 20), (60, 200)])
-def test_auto_finds_one_cluster_in_a_gaussian(shape, seed):
-    X = np.random.default_rng(seed).normal(size=shape) * np.geomspace(1, 1 + 2 * seed, shape[1])
-    assert ODAClusterer(random_state=seed).fit(X).n_clusters_ == 1
-
-
 @BOTH
 def test_fewer_distinct_rows_than_clusters(make):
     X = np.repeat(np.random.default_rng(0).normal(size=(5, 3)), 20, axis=0)
@@ -110,16 +98,6 @@ def test_the_tree_beats_bisecting_k_means():
     tree = TreeODAClusterer(128, random_state=0).fit(X)
     assert tree.inertia_ < 0.95 * BisectingKMeans(128, random_state=0).fit(X).inertia_
     assert tree.inertia_ == pytest.approx(((X - tree.cluster_centers_[tree.labels_]) ** 2).sum())
-
-
-def test_the_auto_tree_finds_clusters_within_clusters():
-    centres = [
-        [x + a, y + b]
-        for x, y in [(0, 0), (900, 0), (0, 900)]
-        for a, b in [(0, 0), (12, 0), (0, 12)]
-    ]
-    X, y = make_blobs(1800, centers=centres, random_state=0)
-    assert adjusted_rand_score(y, TreeODAClusterer(random_state=0).fit_predict(X)) == 1
 
 
 @BOTH

@@ -11,6 +11,7 @@ from skgreedy._core.parallel import map_tasks, row_blocks
 from skgreedy._core.progress import progress
 from skgreedy._core.saving import record
 from skgreedy._core.typing import Array
+from skgreedy.annealing._model.census import Census
 from skgreedy.annealing._model.codebook import Codebook
 from skgreedy.annealing._model.space import Space
 
@@ -37,10 +38,16 @@ class PrototypeModel:
     stages: list[Codebook]
     stop_reason: str
     temperature: float
+    # If clusters were counted: each number that was tried, and below it its evidence.
+    evidence: Array | None = None
+    # Of the rows that each leaf has won. Models of format 1 have none.
+    census: Census | None = None
 
     def relabelled(self, new_labels: Array) -> "PrototypeModel":
         levels = [level.relabelled(new_labels) for level in self.levels]
-        return replace(self, levels=levels, stages=[s.relabelled(new_labels) for s in self.stages])
+        stages = [stage.relabelled(new_labels) for stage in self.stages]
+        census = self.census and self.census.relabelled(new_labels)
+        return replace(self, levels=levels, stages=stages, census=census)
 
 
 def read(

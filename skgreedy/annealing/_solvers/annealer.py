@@ -44,6 +44,11 @@ class Log:
     entries: list[tuple[float, int, float, int]] = field(default_factory=list)
     stages: list[Codebook] = field(default_factory=list)
     stop_reason: str = ""
+    # If the clusters were counted: the evidence for each number, and whether the cells settled.
+    evidence: Array | None = None
+    is_settled: bool = True
+    # What beam_width="auto" means, if the solver has measured that already.
+    beam_width: int | None = None
 
     def close(self, finished: Codebook, error: float, schedule: Schedule) -> None:
         """Add the finished model, as temperature 0."""

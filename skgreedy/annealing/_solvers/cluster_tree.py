@@ -37,7 +37,9 @@ class _ClusterTree(GrowingTree):
             Z, _, weights, beam = grower.rows
             winners = level.winners(Z, beam)
             means, masses = cell_means(Z, weights, winners, len(level))
-            points = np.where(masses[:, None] > 0, means[:, :-1], level.points)
+            # Clusters that were counted have settled already, as far as is good for them.
+            moves = (masses > 0) & (budget is not None)
+            points = np.where(moves[:, None], means[:, :-1], level.points)
             distances = level.space.to_own(Z, points, winners)
             level = replace(level, points=points).numbered()
             self._keep(depth, level.tallied(winners, weights, distances), logs)

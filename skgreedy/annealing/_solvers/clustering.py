@@ -1,4 +1,4 @@
-"""Cluster rows at hand: anneal well past K prototypes, merge back, and choose K if need be."""
+"""Cluster rows at hand: anneal well past K prototypes, and merge back to K, given or not."""
 
 from collections.abc import Callable
 from dataclasses import replace
@@ -6,32 +6,31 @@ from dataclasses import replace
 import numpy as np
 
 from skgreedy._core.typing import Array
-from skgreedy.annealing._model.codebook import Codebook, Scores
+from skgreedy.annealing._model.codebook import Codebook, Scores, cell_means
 from skgreedy.annealing._model.predictor import read
 from skgreedy.annealing._model.readers import nearest
 from skgreedy.annealing._model.space import FAR, Space
 from skgreedy.annealing._solvers.annealer import Annealer, Log, Schedule, sample_by_group
-from skgreedy.annealing._solvers.partition import Partition
+from skgreedy.annealing._solvers.beam import needed_beam_width
+from skgreedy.annealing._solvers.counting import count_clusters
+from skgreedy.annealing._solvers.partition import Partition, draw_by_need
 from skgreedy.annealing._solvers.scaling import plain_space
 from skgreedy.annealing._solvers.settings import Problem, Solution
 
-MAX_AUTO_CLUSTERS = 256  # The most that "auto" considers.
 # Cooling straight to K leaves prototypes in the wrong regions, so go to a multiple, within reason.
 _OVERSHOOT, _MAX_EXTRA = 3, 2048
 # Rows a cluster that annealing and merging look at. A sample below the least saves no time.
 _ANNEALED_ROWS, _MERGED_ROWS, _MIN_ROWS = 60, 300, 2000
 _NODE_NUMBERS = 40_000  # A tree's node may look at this many numbers, however few its children.
-_ROUNDING_SHARE = {4: 1e-6, 8: 1e-26}  # Of the distortion, what rounding leaves of an exact fit.
 _FLOAT32_RESOLUTION = 1e-4  # Of the centres' spread. A smaller distortion is mostly rounding.
 # A tree's node overshoots by as many children as its cheap rows can place, at so many rows each,
 # and has fewer rows a cluster to anneal and to merge.
 _NODE_ROWS_AN_EXTRA, _NODE_ANNEALED_ROWS, _NODE_MERGED_ROWS = 20, 6, 30
 _MIN_SEEDS, _CLUSTERS_A_SEED = 2, 16  # Trial points for clusters that a sample has missed.
-# The quick walk merges one cell in so many at a step. Its best K may be off by one in so many.
-_QUICK_STRIDE, _QUICK_ERROR = 25, 20
-_NULL_ROWS = 30  # Rows a cluster of the Gaussian that K clusters must beat,
-_NULL_MARGIN, _NULL_NOISE = 0.01, 6  # by about three standard errors of the log of a distortion.
-_NULL_SCHEDULE = Schedule(cooling=0.5, floor=1e-9)  # It has no structure for slow cooling to find.
+# For "auto", the fine cells that annealing makes, and the rows that it looks at for each.
+_CELLS_A_ROOT_ROW, _MAX_FINE_CELLS, _FINE_ROWS = 2, 384, 16
+_COUNTED_ROWS = 30_000  # They show a shallow valley between any two of a hundred clusters.
+_MAX_SETTLING_LOSS = 0.03  # The share of its rows that the average cluster may lose by settling.
 _TEMPERATURE_STEPS = 4  # Of EM, which starts close, from the hard cells' distortion.
 
 
@@ -41,9 +40,12 @@ def fit_flat_clusters(problem: Problem) -> Solution:
 
     def grow(precision: str) -> tuple[list[Codebook], list[Log]]:
         space = plain_space(samples, settings, None, np.random.default_rng(seed), precision)
-        size, rng = None if shape.is_auto else int(shape.budget), np.random.default_rng(seed)
+        Z, rng = space.embed(X), np.random.default_rng(seed)
         begin = start[0].moved_to(space).points if start else None
-        cells, log = find_clusters(space, space.embed(X), weights, size, schedule, rng, begin)
+        if shape.is_auto:
+            cells, log = discover_clusters(space, Z, weights, schedule, rng, begin)
+        else:
+            cells, log = find_clusters(space, Z, weights, int(shape.budget), schedule, rng, begin)
         log.close(cells.codebook(), cells.distortion * space.size / len(X), schedule)
         log.stages = [stage.numbered() for stage in log.stages]
         return [cells.codebook().numbered()], [log]
@@ -59,7 +61,11 @@ def fit_mixture(
     shape, n_jobs = settings.shape, settings.n_jobs
     for precision in ("float32", "float64"):
         (*above, last), logs = grow(precision)
-        winners, distances = read(nearest, [*above, last], X, shape.beam_width, n_jobs).T
+        logs[-1].beam_width = needed_beam_width(
+            [*above, last], problem.samples, shape.auto_beam_width
+        )
+        width = shape.chosen_beam_width or logs[-1].beam_width
+        winners, distances = read(nearest, [*above, last], X, width, n_jobs).T
         last = last.tallied(winners := winners.astype(np.int32), weights, distances)
         spread = last.masses @ last.space.from_centre(last.points)
         resolved = last.errors.sum() > _FLOAT32_RESOLUTION * spread and np.ptp(last.points) < FAR
@@ -84,32 +90,27 @@ def find_clusters(
     space: Space,
     Z: Array,
     weights: Array,
-    size: int | None,
+    size: int,
     schedule: Schedule,
     rng: np.random.Generator,
     start: Array | None = None,
     thorough: bool = True,
 ) -> tuple[Partition, Log]:
-    """Return `size` settled cells, or as many as the data shows, or as it has distinct rows.
+    """Return `size` settled cells, or as many as there are distinct rows.
 
     A node of a tree need not be `thorough`, since its level is then settled as a whole.
     """
-    most = size or min(MAX_AUTO_CLUSTERS, int(np.sqrt(len(Z))) + 1)
-    budget = min(_OVERSHOOT * most, most + _MAX_EXTRA)
-    n_annealed = max(_MIN_ROWS, _ANNEALED_ROWS * most)
-    n_merged = max(_MIN_ROWS, _MERGED_ROWS * most) if size else n_annealed
-    if not thorough and size:
+    budget = min(_OVERSHOOT * size, size + _MAX_EXTRA)
+    n_annealed = max(_MIN_ROWS, _ANNEALED_ROWS * size)
+    n_merged = max(_MIN_ROWS, _MERGED_ROWS * size)
+    if not thorough:
         cheap_rows = _NODE_NUMBERS // Z.shape[1]
-        budget = min(budget, most + max(most // 2, cheap_rows // _NODE_ROWS_AN_EXTRA))
+        budget = min(budget, size + max(size // 2, cheap_rows // _NODE_ROWS_AN_EXTRA))
         n_annealed = max(_NODE_ANNEALED_ROWS * budget, cheap_rows)
-        n_merged = max(_NODE_MERGED_ROWS * most, cheap_rows)
-    rows, their_weights = _sample(Z, weights, n_annealed, rng)
-    begin = None if start is None else (start, np.zeros(len(start), int))
-    annealer = Annealer(space, rows, their_weights, np.zeros(len(rows), int), rng, begin)
-    log = annealer.anneal(budget, schedule)
-    cells = Partition(space, *_sample(Z, weights, n_merged, rng), annealer.points)
-    if size is None:
-        size = choose_size(cells, most, len(cells.Z), 0.0, rng)
+        n_merged = max(_NODE_MERGED_ROWS * size, cheap_rows)
+    sample = _sample(Z, weights, n_annealed, rng)
+    points, log = _anneal(space, *sample, budget, schedule, rng, start)
+    cells = Partition(space, *_sample(Z, weights, n_merged, rng), points)
     cells.merge_to(size)
     if len(cells.Z) < len(Z) and (thorough or len(cells.points) < size):
         # The sample may have missed a small, far cluster.
@@ -125,59 +126,54 @@ def find_clusters(
     return cells, log
 
 
-def choose_size(
-    cells: Partition, most: int, n_rows: float, hidden: float, rng: np.random.Generator
-) -> int:
-    """Return the K of the best Calinski-Harabasz index along the merge path, or 1.
+def discover_clusters(
+    space: Space,
+    Z: Array,
+    weights: Array,
+    schedule: Schedule,
+    rng: np.random.Generator,
+    start: Array | None = None,
+    needed: float = 0.0,
+) -> tuple[Partition, Log]:
+    """Return as many cells as the rows show clusters. The log holds the evidence."""
+    budget = min(int(_CELLS_A_ROOT_ROW * np.sqrt(len(Z))), _MAX_FINE_CELLS)
+    sample = _sample(Z, weights, max(_MIN_ROWS, _FINE_ROWS * budget), rng)
+    points, log = _anneal(space, *sample, budget, schedule, rng, start)
+    rows, their_weights = _sample(Z, weights, _COUNTED_ROWS, rng)
+    # Annealing splits wide cells first. Rows drawn at random add cells where clusters are tight.
+    drawn = draw_by_need(their_weights, budget // 2, rng)
+    fine = Partition(space, rows, their_weights, np.concatenate([points, rows[drawn, :-1]]))
+    groups, log.evidence = count_clusters(space, rows, their_weights, fine.winners(), needed, rng)
+    means = cell_means(rows[:, :-1], their_weights, groups, groups.max() + 1)[0]
+    found, settled = (Partition(space, rows, their_weights, means) for _ in range(2))
+    settled.settle()
+    # Settling suits round clusters of like size. It would cut others up.
+    if len(settled.points) == len(means):
+        strays = [their_weights * (cells.winners() != groups) for cells in (found, settled)]
+        losses = np.bincount(groups, strays[1] - strays[0]) / np.bincount(groups, their_weights)
+        if losses.mean() < _MAX_SETTLING_LOSS:
+            settled.Z, settled.weights = Z, weights
+            if len(rows) < len(Z):
+                settled.settle()
+            return settled, log
+    found.Z, found.weights, log.is_settled = Z, weights, False
+    found.tally()
+    return found, log
 
-    The rows of `cells` may be prototypes that stand for `n_rows` rows, with a distortion of
-    their own, `hidden`.
-    """
-    start, within = cells.points, np.full(most + 1, np.inf)
-    # A quick walk down the whole path, then single merges around the best size that it shows.
-    top, bottom, stride = most, 1, _QUICK_STRIDE
-    for _ in range(2):
-        path = Partition(cells.space, cells.Z, cells.weights, start)
-        path.merge_to(top)
-        seen = [path.points]
-        within[len(path.points)] = min(within[len(path.points)], path.distortion)
-        while (size := len(path.points)) > bottom:
-            path.merge(1 + size // stride)
-            path.step()
-            within[len(path.points)] = min(within[len(path.points)], path.distortion)
-            seen.append(path.points)
-        total, sizes = within[1] + hidden, np.flatnonzero(np.isfinite(within))[1:]
-        if not len(sizes) or total <= 0:
-            return 1
-        # The floor makes the first K that fits the rows exactly the best.
-        left = np.maximum((within[sizes] + hidden) / total, _ROUNDING_SHARE[cells.Z.itemsize])
-        place = ((1 - left) * (n_rows - sizes) / ((sizes - 1) * left)).argmax()
-        best, margin = int(sizes[place]), 1 + int(sizes[place]) // _QUICK_ERROR
-        if best + 1 < _QUICK_STRIDE:
-            break
-        top, bottom, stride = min(best + margin, most), best - margin, most + 1
-        start = min((points for points in seen if len(points) >= top), key=len, default=seen[0])
-    return best if _beats_one_gaussian(cells, best, left[place], n_rows, rng) else 1
 
-
-def _beats_one_gaussian(
-    cells: Partition, size: int, left: float, n_rows: float, rng: np.random.Generator
-) -> bool:
-    """Return whether `size` cells leave clearly less distortion than they would in a Gaussian."""
-    Z, weights = _sample(cells.Z, cells.weights, _MIN_ROWS, rng)
-    centred = Z[:, :-1] - np.average(Z[:, :-1], axis=0, weights=weights)
-    centred *= np.sqrt(weights / weights.sum())[:, None]
-    gram = centred.T @ centred if len(Z) > Z.shape[1] else centred @ centred.T
-    variances = np.linalg.eigvalsh(gram).clip(0)
-    count, width = int(min(n_rows, max(_MIN_ROWS, _NULL_ROWS * size))), len(variances)
-    space = Space(
-        "squared_euclidean", np.arange(width), np.zeros(width), np.ones(width), 1, "float32"
-    )
-    cloud = space.embed(rng.standard_normal((count, width)) * np.sqrt(variances / variances.sum()))
-    null = find_clusters(space, cloud, np.ones(count), size, _NULL_SCHEDULE, rng)[0]
-    expected = null.distortion / (count * cloud[:, :-1].var(axis=0).sum())
-    dimensions = variances.sum() ** 2 / (variances**2).sum()
-    return bool(expected > left * np.exp(_NULL_MARGIN + _NULL_NOISE / np.sqrt(count * dimensions)))
+def _anneal(
+    space: Space,
+    Z: Array,
+    weights: Array,
+    budget: int,
+    schedule: Schedule,
+    rng: np.random.Generator,
+    start: Array | None,
+) -> tuple[Array, Log]:
+    begin = None if start is None else (start, np.zeros(len(start), int))
+    annealer = Annealer(space, Z, weights, np.zeros(len(Z), int), rng, begin)
+    log = annealer.anneal(budget, schedule)
+    return annealer.points, log
 
 
 def likeliest_temperature(distortion: float, width: int) -> float:

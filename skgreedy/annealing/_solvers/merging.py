@@ -4,7 +4,7 @@ import numpy as np
 
 from skgreedy._core.compile import kernel
 from skgreedy._core.typing import Array
-from skgreedy.annealing._model.codebook import cell_means
+from skgreedy.annealing._model.codebook import Codebook, cell_means
 from skgreedy.annealing._model.space import Space
 
 
@@ -76,3 +76,9 @@ def merged(points: Array, masses: Array, kept: Array, lost: Array) -> tuple[Arra
     """Apply merges. Return the survivors' old positions, and their new points and masses."""
     survivors, cells = np.unique(merge_targets(len(points), kept, lost), return_inverse=True)
     return survivors, *cell_means(points, masses + 1e-300, cells, len(survivors))
+
+
+def pooled_errors(fine: Codebook, points: Array, cells: Array) -> Array:
+    """Return the distortion of larger cells, from that of the fine cells within them."""
+    added = fine.masses * fine.space.between(fine.points, points[cells])
+    return np.bincount(cells, fine.errors + added, len(points))

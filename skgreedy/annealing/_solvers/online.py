@@ -13,6 +13,7 @@ from skgreedy._core.typing import Array
 from skgreedy.annealing._model.codebook import Codebook, Scores
 from skgreedy.annealing._model.predictor import PrototypeModel, route
 from skgreedy.annealing._solvers.annealer import Schedule
+from skgreedy.annealing._solvers.beam import needed_beam_width
 from skgreedy.annealing._solvers.settings import AnnealingSettings
 from skgreedy.annealing._solvers.shape import TreeShape
 from skgreedy.annealing._solvers.tree_nodes import cell_members
@@ -21,6 +22,7 @@ PERIOD = 256  # Rows a chunk.
 MEMORY = 0.5  # The b of the step 1 / (a + b n). The authors use 0.9, which settles more slowly.
 _FIRST_CRITICAL = 2.0  # The rows have a variance of about 1, so no cell splits above this.
 _MIN_REMEMBERED = 16  # However short the half-life, scales and steps need some rows.
+_BEAM_PERIOD = 8 * PERIOD  # Measuring the beam costs about as much as learning a chunk.
 _FREEZE_ROWS, _FREEZE_ROWS_A_PROTOTYPE = 1024, 24  # What a level sees before the next begins.
 
 
@@ -116,8 +118,13 @@ class Stream(ABC):
             )
         stream.budget = settings.shape.plain_budget
         stream.n_streamed += len(chunk.X)
-        stream._learn(chunk._replace(weights=stream._relative(chunk.weights)), settings, rng)
-        return stream._model(model, settings), stream
+        chunk = chunk._replace(weights=stream._relative(chunk.weights))
+        stream._learn(chunk, settings, rng)
+        return stream._model(model, chunk, settings), stream
+
+    @property
+    def predicting_levels(self) -> list[Codebook]:
+        return [*self.levels[:-1], self._last_level()]
 
     def widened(self, shape: TreeShape, n_new: int) -> Self:
         levels, reservoir = widened(self.levels, shape), self.reservoir.widened(n_new)
@@ -142,16 +149,25 @@ class Stream(ABC):
     ) -> None:
         self.levels = list(model.levels)
 
-    def _model(self, before: PrototypeModel | None, settings: AnnealingSettings) -> PrototypeModel:
-        last, keep_stages = self._last_level(), settings.schedule.keep_stages
+    def _model(
+        self, before: PrototypeModel | None, chunk: Samples, settings: AnnealingSettings
+    ) -> PrototypeModel:
+        levels, keep_stages = self.predicting_levels, settings.schedule.keep_stages
+        last = levels[-1]
         temperature = self.temperature * last.space.size
         history, stages = ([], []) if before is None else (before.history, before.stages)
         if self.has_doubled:
             error, depth = settings.task.mean_error(last), len(self.levels) - 1
             history = [*history, (temperature, len(last), error, self.n_seen, depth)]
             stages = [*stages, last]
-        levels, stages = [*self.levels[:-1], last], (stages or [last]) if keep_stages else []
-        beam_width = settings.shape.auto_beam_width
+        stages, beam_width = (
+            (stages or [last]) if keep_stages else [],
+            settings.shape.auto_beam_width,
+        )
+        if self.n_streamed % _BEAM_PERIOD == 0:
+            beam_width = needed_beam_width(levels, chunk, beam_width)
+        elif before is not None and len(levels) > 1 and len(before.levels) > 1:
+            beam_width = max(beam_width, before.auto_beam_width)
         return PrototypeModel(levels, beam_width, history, stages, self.stop_reason, temperature)
 
     @property

@@ -12,12 +12,8 @@ from skgreedy._core.typing import Array
 from skgreedy.annealing._model.codebook import Codebook, Scores, cell_means
 from skgreedy.annealing._model.predictor import PrototypeModel, route
 from skgreedy.annealing._model.space import Space
-from skgreedy.annealing._solvers.clustering import (
-    MAX_AUTO_CLUSTERS,
-    choose_size,
-    likeliest_temperature,
-)
-from skgreedy.annealing._solvers.merging import merge_path, merge_targets, merged
+from skgreedy.annealing._solvers.clustering import discover_clusters, likeliest_temperature
+from skgreedy.annealing._solvers.merging import merge_path, merge_targets, merged, pooled_errors
 from skgreedy.annealing._solvers.online import (
     PERIOD,
     Stream,
@@ -31,6 +27,9 @@ from skgreedy.annealing._solvers.scaling import plain_space
 from skgreedy.annealing._solvers.settings import AnnealingSettings
 from skgreedy.annealing._solvers.shape import TreeShape
 
+_STAND_INS = 2048  # For rows that came before "auto" kept any. They leave room for new ones.
+_RECOUNT_PERIOD = 4 * PERIOD  # With a half-life, clusters may fade without any sign in new rows.
+
 
 @record
 @dataclass
@@ -40,6 +39,9 @@ class ClusterStream(Stream):
     # A split must gain more than this, which is what the last merge cost.
     merge_cost: float = 0.0
     clusters: Codebook | None = None
+    # From the last count of "auto", as in the annealer's `Log`.
+    evidence: Array | None = None
+    is_settled: bool = True
 
     def widened(self, shape: TreeShape, n_new: int) -> Self:
         clusters = self.clusters and widened([self.clusters], shape)[0]
@@ -50,6 +52,11 @@ class ClusterStream(Stream):
     ) -> None:
         super()._resume(model, settings, rng)
         self.clusters = model.levels[0] if len(model.levels) == 1 else None
+
+    def _model(
+        self, before: PrototypeModel | None, chunk: Samples, settings: AnnealingSettings
+    ) -> PrototypeModel:
+        return replace(super()._model(before, chunk, settings), evidence=self.evidence)
 
     def _reweigh(self, factor: float) -> None:
         super()._reweigh(factor)
@@ -64,13 +71,16 @@ class ClusterStream(Stream):
         depth = len(self.levels) if self.n_fitted else shape.stream_depth(2)
         flat = depth == 1
         young = not self.n_fitted and (self.n_seen <= PERIOD or self._lacks_scale())
-        if len(self.levels) < depth or young:
+        counts = flat and shape.is_auto
+        if counts and self.levels and not len(self.reservoir):
+            self._remember(self._stand_ins(rng), settings, rng, self.n_seen - len(X))
+        if len(self.levels) < depth or young or counts:
             self._remember(chunk, settings, rng)
         if young:
             self._recentre(X, settings, rng)
         elif len(self.levels) < depth and self.ready_to_deepen(shape, 2):
             self._deepen(settings, rng)
-        if not young and len(self.levels) >= depth:
+        if not (young or counts) and len(self.levels) >= depth:
             self.reservoir = Reservoir()
         size = None if shape.is_auto else shape.stream_budget(len(self.levels) - 1, 0, 2)
         budget = size or (512 if flat else len(self.levels[-1]))
@@ -79,8 +89,11 @@ class ClusterStream(Stream):
         elif size:
             budget = max(128, min(6 * size, 2 * size + 400_000 // X.shape[1], size + 2048))
         changed = self._absorb(X, weights, budget, settings, rng)
-        if flat:
-            self._group(size, changed or self.has_doubled, settings, rng)
+        if counts:
+            self._label(self._counted(changed, settings, rng))
+        elif flat and size:
+            self.evidence = None
+            self._label(self._merged(size, changed or self.has_doubled))
         self.stop_reason = "n_clusters" if len(self._last_level()) == size else "end_of_data"
 
     def _lacks_scale(self) -> bool:
@@ -197,33 +210,64 @@ class ClusterStream(Stream):
         survivors, points, masses = merged(level.points, level.masses, kept[:done], lost[:done])
         labels = np.full(len(survivors), len(level), np.int32)
         np.minimum.at(labels, cells, level.labels)
-        errors, labels = _pooled_errors(level, points, cells), _consecutive(labels)
+        errors, labels = pooled_errors(level, points, cells), _consecutive(labels)
         level = level.take(survivors)
         return replace(level, points=points, masses=masses, errors=errors, labels=labels)
 
-    def _group(
-        self, size: int | None, afresh: bool, settings: AnnealingSettings, rng: np.random.Generator
-    ) -> None:
-        """Group the fine cells into clusters, each labelled as the one that it continues."""
-        fine, old = self.levels[0], self.clusters
+    def _stand_ins(self, rng: np.random.Generator) -> Samples:
+        """Draw rows from a round Gaussian in each cell."""
+        level, count = self.levels[0], min(self.n_seen, _STAND_INS)
+        masses = level.masses + 1e-300
+        cells = rng.choice(len(level), count, p=masses / masses.sum())
+        variances = (level.errors / masses / level.width)[:, None]
+        spreads = np.sqrt(variances / level.space.stiffness(level.points))[cells]
+        z = level.space.moved(level.points[cells], spreads * rng.normal(size=(count, level.width)))
+        X = np.zeros((count, level.space.columns[-1] + 1))
+        X[:, level.space.columns] = level.space.restore(z)
+        return Samples(X, np.zeros(count, np.int32), np.ones(count))
+
+    def _partition(self, points: Array) -> Partition:
+        """Return cells whose rows are the fine cells."""
+        fine = self.levels[0]
         Z = np.column_stack([fine.points, np.ones(len(fine), fine.points.dtype)])
-        weights = fine.masses + 1e-300
+        return Partition(fine.space, Z, fine.masses + 1e-300, points)
+
+    def _merged(self, size: int, afresh: bool) -> Partition:
+        """Return `size` clusters: the present ones, moved on, or new ones if those are better."""
         options = []
-        if old is not None:
-            options.append(Partition(fine.space, Z, weights, old.points))
+        if self.clusters is not None:
+            options.append(self._partition(self.clusters.points))
             options[0].step()
-        if old is None or afresh or len(options[0].points) != (size or len(old)):
-            cells = Partition(fine.space, Z, weights, fine.points)
-            if size is None:
-                n_rows = min(self.n_seen, 4 * (settings.half_life or np.inf))
-                most = min(MAX_AUTO_CLUSTERS // 2, int(np.sqrt(n_rows)) + 1)
-                hidden = float(fine.errors.sum())
-                size = choose_size(cells, most, n_rows, hidden, rng) if n_rows > 8 else 1
-            cells.merge(max(len(fine) - 2 * size, 0))
+        if not options or afresh or len(options[0].points) != size:
+            cells = self._partition(self.levels[0].points)
+            cells.merge(max(len(cells.points) - 2 * size, 0))
             cells.merge_to(size)
             options = [one for one in options if len(one.points) == len(cells.points)] + [cells]
-        clusters = min(options, key=lambda cells: cells.distortion).codebook()
-        cells_of = clusters.winners(Z)
+        return min(options, key=lambda cells: cells.distortion)
+
+    def _counted(
+        self, changed: bool, settings: AnnealingSettings, rng: np.random.Generator
+    ) -> Partition:
+        """Return the present clusters, moved on, or those that the remembered rows now show."""
+        fading = settings.half_life is not None and self.n_streamed % _RECOUNT_PERIOD == 0
+        if self.clusters is None or changed or fading or self.has_doubled:
+            (X, _, weights), space = self.remembered, self.levels[0].space
+            quiet = replace(settings.schedule, keep_stages=False, verbose=False)
+            found, log = discover_clusters(space, space.embed(X), weights, quiet, rng)
+            self.evidence, self.is_settled = log.evidence, log.is_settled
+            cells = self._partition(found.points)
+        else:
+            cells = self._partition(self.clusters.points)
+        if self.is_settled:
+            cells.step()
+        else:
+            cells.tally()
+        return cells
+
+    def _label(self, cells: Partition) -> None:
+        """Make these cells the clusters, each labelled as the one that it continues."""
+        fine, old, Z, weights = self.levels[0], self.clusters, cells.Z, cells.weights
+        clusters, cells_of = cells.codebook(), cells.winners()
         labels = np.arange(len(clusters), dtype=np.int32)
         if old is not None:
             shared = np.zeros((len(clusters), len(old)))
@@ -231,15 +275,9 @@ class ClusterStream(Stream):
             ours, theirs = linear_sum_assignment(shared, maximize=True)
             labels += len(old)
             labels[ours] = old.labels[theirs]
-        errors = _pooled_errors(fine, clusters.points, cells_of)
+        errors = pooled_errors(fine, clusters.points, cells_of)
         clusters = replace(clusters, errors=errors, labels=_consecutive(labels))
         self.clusters = clusters.take(np.argsort(clusters.labels))
-
-
-def _pooled_errors(fine: Codebook, points: Array, cells: Array) -> Array:
-    """Return the distortion of larger cells, from that of the fine cells within them."""
-    added = fine.masses * fine.space.between(fine.points, points[cells])
-    return np.bincount(cells, fine.errors + added, len(points))
 
 
 def _consecutive(labels: Array) -> Array:

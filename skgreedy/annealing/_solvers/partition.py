@@ -66,12 +66,22 @@ class Partition:
 
     def __init__(self, space: Space, Z: Array, weights: Array, points: Array) -> None:
         self.space, self.Z, self.weights, self.points = space, Z, weights, points
-        self.masses = np.ones(len(points))
+        self.masses: Array = np.ones(len(points))
         # As the last step left it.
         self.distortion = np.inf
 
     def codebook(self) -> Codebook:
         return Codebook.of(self.space, self.points, self.masses, 1.0)
+
+    def winners(self) -> Array:
+        return self.codebook().winners(self.Z)
+
+    def tally(self) -> None:
+        """Measure the cells without moving their points. Points with no rows are dropped."""
+        winners, distances = self.codebook().nearest(self.Z)
+        masses = np.bincount(winners, self.weights, len(self.points))
+        self.points, self.masses = self.points[masses > 0], masses[masses > 0]
+        self.distortion = float(self.weights @ distances)
 
     def step(self) -> None:
         """Move each point to the mean of its nearest rows. Points with no rows are dropped."""

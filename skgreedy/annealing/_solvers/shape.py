@@ -22,7 +22,7 @@ _MAX_NUMBERS, _WIDE_BUDGET, _WIDE_BUDGET_A_CLASS, _TREE_SAVING = 400_000, 200, 1
 _BEAM_NUMBERS, _BEAM_LEAVES, _BEAM_WIDTHS, _CLUSTER_BEAM = 120_000, (100, 300), (4, 12), 3
 # What scoring a leaf costs beyond its columns: in a matrix product, and when picked out by a beam.
 _PRODUCT_OVERHEAD, _BEAM_OVERHEAD = 40, 120
-_EVERY_CELL = 1 << 30
+EVERY_CELL = 1 << 30
 _LISTS = (list, tuple, np.ndarray)
 
 
@@ -172,9 +172,9 @@ class TreeShape:
 
     @cached_property
     def auto_beam_width(self) -> int:
-        """Return a beam that meets a like number of leaves, however many there are."""
+        """Return the beam to grow with. It meets a like number of leaves in any tree."""
         if self.depth == 1:
-            return _EVERY_CELL
+            return EVERY_CELL
         if self.counts_leaves:
             return _CLUSTER_BEAM
         sizes = [1, *self.sizes(_TYPICAL_STREAM, _TYPICAL_CLASSES)]
@@ -182,12 +182,12 @@ class TreeShape:
         # With few columns, one product with all the leaves costs less than picking some out.
         all_leaves = sizes[-1] * (self.width + _PRODUCT_OVERHEAD)
         if all_leaves < 2 * n_leaves * (self.width + _BEAM_OVERHEAD):
-            return _EVERY_CELL
+            return EVERY_CELL
         return int(np.clip(round(n_leaves * sizes[-2] / sizes[-1]), *_BEAM_WIDTHS))
 
     def stream_depth(self, n_classes: int) -> int:
         if self.counts_leaves and self.is_auto:
-            # Choosing K takes the fine cells that only a flat stream keeps.
+            # Only a flat stream can count its clusters again as it goes.
             return 1
         return self.depth or len(self.sizes(_TYPICAL_STREAM, n_classes))
 

@@ -1,6 +1,7 @@
 """What the solvers of both trees share: the budget, space and log of each level."""
 
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 
 import numpy as np
 
@@ -89,7 +90,10 @@ class GrowingTree:
         columns = self.shape.columns_at(depth)
         if (key := b"" if columns is None else columns.tobytes()) not in self._spaces:
             rng = np.random.default_rng(self.seed)
-            self._spaces[key] = self._new_space(columns, rng)
+            space = self._new_space(columns, rng)
+            # An exact fit must part the closest rows, in the precision that will predict them.
+            exact = self.shape.budget is None and not self.settings.fine_tune
+            self._spaces[key] = replace(space, precision="float64") if exact else space
         return self._spaces[key]
 
     def _grower(self, depth: int, train: Array) -> LevelGrower:
@@ -110,7 +114,9 @@ class GrowingTree:
         entries = logs[0].entries[:-1] if len(logs) == 1 else []
         rows_seen = int(ends[:, 3].sum()) + (self.logs[-1].entries[-1][3] if self.logs else 0)
         end = (temperature, len(level), self.task.mean_error(level), rows_seen)
-        self.logs.append(Log([*entries, end]))
+        self.logs.append(
+            Log([*entries, end], evidence=logs[0].evidence if len(logs) == 1 else None)
+        )
 
     def _keep(self, depth: int, level: Codebook, logs: list[Log]) -> None:
         self.levels[depth:] = [level]

@@ -13,7 +13,7 @@ from skgreedy._core.typing import Array
 from skgreedy.annealing._model.codebook import Codebook, Embedded
 from skgreedy.annealing._model.space import Space
 from skgreedy.annealing._solvers.annealer import Log, Schedule, anneal_for_task, draw_for_annealing
-from skgreedy.annealing._solvers.clustering import find_clusters
+from skgreedy.annealing._solvers.clustering import discover_clusters, find_clusters
 from skgreedy.annealing._solvers.shape import BRANCHING, apportion
 from skgreedy.annealing._tasks.classification import Classification
 
@@ -24,6 +24,8 @@ _IMPURITY_NEED = 0.1  # A mixed cell may need children though the level above ge
 _CHILDREN_AN_ERROR = 8  # An error or two can justify only a few prototypes.
 _NEGLIGIBLE_ERROR = 0.05  # In rows. A cell with less counts as pure.
 _DISTORTION_POWER = 0.8  # Below 1, since each further child of a cell gains less.
+# A cluster splits again only on clear evidence, since many cells give chance many tries.
+_EVIDENCE_BELOW_ROOT = 2.5
 
 
 @dataclass
@@ -84,9 +86,13 @@ def _cluster_node(node: Node) -> tuple[Codebook, Log]:
         return _mean_of(node, node.rows, 0)
     rng, (Z, _, weights, _) = np.random.default_rng(node.seed), node.rows
     start = None if node.start is None else node.start.points
-    cells, log = find_clusters(
-        node.space, Z, weights, node.budget, node.schedule, rng, start, False
-    )
+    if node.budget is None:
+        needed = _EVIDENCE_BELOW_ROOT if node.seed[1] else 0.0
+        cells, log = discover_clusters(node.space, Z, weights, node.schedule, rng, start, needed)
+    else:
+        cells, log = find_clusters(
+            node.space, Z, weights, node.budget, node.schedule, rng, start, False
+        )
     return cells.codebook(), log
 
 
