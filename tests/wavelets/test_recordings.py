@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
-from numpy.testing import assert_array_equal
+from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 
 from skgreedy import SignalFeatures
@@ -103,6 +103,9 @@ BAD = [
     (np.array([[1, 2], [3, 4], [np.nan, np.inf]]), None, "Recording 2 .* infinity"),
     ([np.ones(5), np.ones(6) * 1j], None, "Complex"),
     ([["a", "b"], ["c"]], None, "string"),
+    ([[[1, 2, 3], [1, 2]]], "first", "Recording 0 .* pad its channels"),
+    ([pd.DataFrame({"t": pd.date_range("2020", periods=9), "x": 1.0})], "last", "time stamps"),
+    (pd.DataFrame({"x": SIGNALS, "y": SIGNALS}), None, "cells of X hold whole signals"),
     (sparse.csr_array(np.eye(4)), None, "Sparse"),
 ]
 
@@ -116,6 +119,20 @@ def test_bad_input_is_named_and_changes_nothing(X, channels, message):
         with pytest.raises((ValueError, TypeError), match=message):
             method(X)
     assert joblib.hash(model) == before
+
+
+def test_named_channels_must_come_in_one_order():
+    frames = [pd.DataFrame(x.T, columns=list("xyz")) for x in SENSORS]
+    model, swapped = SignalFeatures(channels="last").fit(frames), frames[0][list("yxz")]
+    for method, X in (model.transform, [swapped]), (model.fit, [*frames, swapped]):
+        with pytest.raises(ValueError, match="same order"):
+            method(X)
+    assert_array_equal(model.transform([SENSORS[0].T]), model.transform(frames[:1]))
+
+
+def test_one_recording_as_a_column_is_not_read_as_many():
+    with pytest.raises(ValueError, match="put it in a list"):
+        SignalFeatures().fit(SIGNALS).transform(SIGNALS[0][:, None])
 
 
 def test_channels_cannot_change_after_fit():
@@ -147,3 +164,11 @@ def test_peak_memory_is_the_output_and_a_block():
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak - size < 10e6 < size / 4
+
+
+def test_a_gap_is_bridged_by_a_line_and_an_open_one_holds_the_nearest_sample():
+    model, recording = SignalFeatures(channels="first").fit(SENSORS), SENSORS[0].copy()
+    recording[0, :2] = recording[0, 4] = recording[1, 3:7] = recording[2, -3:] = np.nan
+    filled = pd.DataFrame(recording.T).interpolate(limit_direction="both").to_numpy().T
+    assert_allclose(model.transform([recording]), model.transform([filled]), atol=1e-6)
+    assert np.isnan(recording).sum() == 10

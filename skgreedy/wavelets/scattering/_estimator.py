@@ -14,7 +14,8 @@ from skgreedy.wavelets._row_format import RowFormat, float_type
 from skgreedy.wavelets._scaled import ScaledTransformer, refuse_one_row
 from skgreedy.wavelets.scattering._filters import auto_per_octave
 from skgreedy.wavelets.scattering._geometry import (
-    MAX_SEGMENT_SCALES,
+    MAX_AUTO_SCALES,
+    SEGMENT_STEPS,
     ScatteringSettings,
     geometry_for,
 )
@@ -65,7 +66,7 @@ class ScatteringFeatures(FixedShapeTransformer, ScaledTransformer):
     ----------
     n_scales : int or "auto", default="auto"
         Octaves of wavelets (Kymatio's J). Averages span about ``2**n_scales`` samples. On signals
-        of ``2**18`` samples or more, "auto" is 12, which keeps time and memory linear in length.
+        of ``2**18`` samples or more, "auto" is 11, which keeps time and memory linear in length.
     n_angles : int, default=8
         Orientations in half a turn (Kymatio's L). For images only.
     n_per_octave : int or "auto", default="auto"
@@ -184,7 +185,7 @@ class ScatteringFeatures(FixedShapeTransformer, ScaledTransformer):
         auto = self.n_scales == "auto"
         window_scales = _auto_scales(shape, local_sampling) if auto else int(self.n_scales)
         is_long = len(shape) == 1 and shape[0] >= _MIN_SEGMENTED_LENGTH
-        self.n_scales_ = MAX_SEGMENT_SCALES if auto and is_long else window_scales
+        self.n_scales_ = MAX_AUTO_SCALES if auto and is_long else window_scales
         self.n_per_octave_ = None
         if len(shape) == 1:
             if self.rotation_invariant:
@@ -201,7 +202,7 @@ class ScatteringFeatures(FixedShapeTransformer, ScaledTransformer):
             max_order=int(self.max_order),
             rotation_invariant=bool(self.rotation_invariant),
             sampling="global" if self.pooling == "global" else local_sampling,
-            segmented=is_long and self.n_scales_ <= MAX_SEGMENT_SCALES,
+            segmented=is_long and shape[0] >= SEGMENT_STEPS[-1] << self.n_scales_,
             extra_window_scales=window_scales - self.n_scales_,
         )
         self._scaling_ = self.scaling

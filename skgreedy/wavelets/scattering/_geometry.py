@@ -20,8 +20,8 @@ Path = tuple[Wavelet, ...]
 
 # Sizes of a segment, in steps between outputs. The least holds the averaging window.
 SEGMENT_STEPS = (16, 32, 64)
-# Segments grow with the coarsest wavelet. At this many scales, sixteen of them take 170 MB.
-MAX_SEGMENT_SCALES = 12
+# Segments grow with the coarsest wavelet. At this many scales, sixteen take 170 MB in float64.
+MAX_AUTO_SCALES = 11
 
 
 @record

@@ -23,7 +23,7 @@ _OVERLAP = 11
 _MARGIN = 3
 
 
-def ranks(counts: Array) -> tuple[Array, Array]:
+def _ranks(counts: Array) -> tuple[Array, Array]:
     """For groups of these sizes laid end to end, return each item's group and its place in it."""
     groups = np.repeat(np.arange(len(counts)), counts)
     return groups, np.arange(len(groups)) - (np.cumsum(counts) - counts)[groups]
@@ -43,7 +43,7 @@ def scatter_frames(
     margins = np.where(counts + 2 * _MARGIN <= sizes, (sizes - counts) // 2, _OVERLAP)
     cores = np.minimum(sizes - 2 * margins, counts)
     # From here on, an entry for each segment.
-    signal, place = ranks(-(-counts // cores))
+    signal, place = _ranks(-(-counts // cores))
     skipped = place * cores[signal]
     n_kept = np.minimum(cores[signal], counts[signal] - skipped)
     origins = firsts[signal] + (skipped - margins[signal]) * step
@@ -58,7 +58,7 @@ def scatter_frames(
             some = alike[start : start + batch]
             owners, pieces = signal[some], np.empty((len(some), n_steps * step), samples.dtype)
             cut_segments(samples, starts[owners], lengths[owners], origins[some], pieces)
-            piece, frame = ranks(n_kept[some])
+            piece, frame = _ranks(n_kept[some])
             kept = scatter(segment, pieces)[piece, :, margins[owners][piece] + frame]
             frames[first_frames[some][piece] + frame] = kept
     return frames

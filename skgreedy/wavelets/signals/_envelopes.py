@@ -4,13 +4,12 @@ from dataclasses import dataclass, replace
 from itertools import product
 
 import numpy as np
-from scipy import sparse
 
 from skgreedy._core.saving import record
 from skgreedy._core.typing import Array
 from skgreedy.wavelets.scattering._filters import auto_per_octave
 from skgreedy.wavelets.scattering._geometry import (
-    MAX_SEGMENT_SCALES,
+    MAX_AUTO_SCALES,
     ScatteringGeometry,
     geometry_for,
     segment_settings,
@@ -30,13 +29,15 @@ _MAX_SHARE_OF_COLUMNS = 0.25
 @record
 @dataclass(frozen=True)
 class Envelopes:
+    """Which scattering coefficients are taken. Nothing here depends on the samples' values."""
+
     n_scales: int
     per_octave: int
     max_orders: tuple[int, ...]  # For each level.
 
     @classmethod
     def plan(cls, length: int, n_channels: int, n_other_columns: int) -> "Envelopes":
-        n_scales = min(max((length // _MIN_FRAMES).bit_length() - 1, 1), MAX_SEGMENT_SCALES)
+        n_scales = min(max((length // _MIN_FRAMES).bit_length() - 1, 1), MAX_AUTO_SCALES)
         plan = cls(n_scales, auto_per_octave(length), (1,) + (0,) * (N_LEVELS - 1))
         for order, level in product((1, 2), range(N_LEVELS)):
             orders = (*plan.max_orders[:level], order, *plan.max_orders[level + 1 :])
@@ -69,27 +70,22 @@ class Envelopes:
 
     def _part_means(self, samples: Joined) -> Array:
         """Return the coefficients of each part: (channels x recordings, paths, parts)."""
-        # Here, because it imports numba.
-        from skgreedy.wavelets.scattering._segments import ranks, scatter_frames
+        # Here, because they import numba.
+        from skgreedy.wavelets.scattering._segments import scatter_frames
+        from skgreedy.wavelets.signals._kernels import pool_frames
 
         lengths, step = np.tile(samples.lengths, len(samples.values)), 1 << self.n_scales
         counts = -(-lengths // step)
         firsts = (lengths - 1 - (counts - 1) * step) // 2
         settings = self._geometry().settings
         frames = scatter_frames(settings, samples.values.ravel(), lengths, firsts, counts)
-        # A frame stands for the step around it, and counts as far as that lies in a part.
-        signal, place = ranks(counts)
-        begins = (firsts[signal] + (place - 0.5) * step + 1)[:, None]
-        edges = lengths[signal, None] * np.arange(_N_PARTS + 1) / _N_PARTS
-        shares = np.diff((edges - begins).clip(0, step)) / edges[:, 1:2]
-        parts = _N_PARTS * signal[:, None] + np.arange(_N_PARTS)
-        bounds = _N_PARTS * np.arange(len(frames) + 1)
-        pooling = sparse.csc_array((shares.astype(np.float32).ravel(), parts.ravel(), bounds))
-        return (pooling @ frames).reshape(len(lengths), _N_PARTS, -1).swapaxes(1, 2)
+        means = np.zeros((len(lengths), _N_PARTS, frames.shape[1]))
+        pool_frames(frames, lengths, firsts, counts, step, means)
+        return np.ascontiguousarray(means.swapaxes(1, 2), np.float32)
 
     def measure(self, samples: Joined) -> list[Array]:
         """Return the compressed coefficients of each level, from the whole to the eighths."""
-        means, levels = np.ascontiguousarray(self._part_means(samples)), []
+        means, levels = self._part_means(samples), []
         shape = len(samples.values), len(samples.lengths)
         for level in reversed(range(N_LEVELS)):
             kept = means[:, : 1 + len(self._paths(level))].copy()

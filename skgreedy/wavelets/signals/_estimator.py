@@ -16,7 +16,7 @@ from skgreedy.wavelets._base import allocate
 from skgreedy.wavelets._row_format import RowFormat
 from skgreedy.wavelets._scaled import ScaledTransformer, refuse_one_row
 from skgreedy.wavelets.signals._model import SignalModel
-from skgreedy.wavelets.signals._reading import read_recordings
+from skgreedy.wavelets.signals._reading import check_channel_names, read_recordings
 
 # A stream keeps its first rows, to learn the filters again, until it has this many rows or values.
 _WARM_UP_ROWS, _WARM_UP_VALUES = 256, 1 << 22
@@ -95,7 +95,8 @@ class SignalFeatures(ScaledTransformer):
     def _start(self, X: Data) -> list[Array]:
         """Forget earlier calls, learn the format of X, and return its recordings."""
         self._start_or_resume(resume=False)
-        recordings, self._fixed_length_, width = read_recordings(X, self.channels, self)
+        reading = read_recordings(X, self.channels, self)
+        recordings, self._fixed_length_, width, self._channel_names_ = reading
         if names := column_names(X):
             check_names(self, names, reset=True)
         self.n_features_in_, self.n_channels_ = width, len(recordings[0])
@@ -108,7 +109,8 @@ class SignalFeatures(ScaledTransformer):
         # Padded frames may be of different widths, but the columns that they share must agree.
         if names and known and (self._fixed_length_ or names[: len(known)] != known[: len(names)]):
             check_names(self, names, reset=False)
-        recordings, length, width = read_recordings(X, self._fixed_["channels"], self)
+        recordings, length, width, labels = read_recordings(X, self._fixed_["channels"], self)
+        check_channel_names(labels, self._channel_names_)
         if len(recordings[0]) != self.n_channels_:
             raise ValueError(
                 f"X has {len(recordings[0])} channels, but fit saw {self.n_channels_}. Check which "
@@ -119,6 +121,10 @@ class SignalFeatures(ScaledTransformer):
                 f"X has {width} features, but SignalFeatures is expecting {self.n_features_in_} "
                 f"features as input: rows of {self._fixed_length_} samples, not {length}. If the "
                 "recordings are meant to have another length, pass them as a list."
+            )
+        if length == 1 < self.typical_length_:
+            raise ValueError(
+                "X has rows of one sample. If it is one recording, put it in a list: [recording]."
             )
         return recordings
 

@@ -1,8 +1,8 @@
-"""The compiled loops of occupancy. Importing this module imports numba.
+"""The compiled loops of SignalFeatures. Importing this module imports numba.
 
 The lanes of a vector are the filters of one bank, so one recording runs as fast as a batch, and
-recordings may have any lengths. Both loops work in `haar`, a flat array that holds the padded
-means of each channel and then their differences, and visit the banks from fine scales to coarse.
+recordings may have any lengths. The banks are visited from fine scales to coarse. They read `haar`,
+a flat array with a padded line for the means of each channel, and then one for their differences.
 """
 
 from typing import NamedTuple
@@ -152,3 +152,24 @@ def measure_occupancy(
                 below = max(n_times - above, np.float32(0))
                 out[i, column + j] = (np.sqrt(above) - np.sqrt(below)) * unit
         first += lengths[i]
+
+
+@exact_kernel
+def pool_frames(
+    frames: Array, lengths: Array, firsts: Array, counts: Array, step: int, out: Array
+) -> None:
+    """Add to `out`, (signals, parts, paths), the mean of the scattering frames in each part.
+
+    A frame stands for the step around it, and counts as far as that lies in the part.
+    """
+    row = 0
+    for i in range(len(lengths)):
+        width = lengths[i] / out.shape[1]
+        for frame in range(counts[i]):
+            begin = firsts[i] + frame * step - step // 2 + 1
+            for part in range(out.shape[1]):
+                overlap = min(begin + step, (part + 1) * width) - max(begin, part * width)
+                if overlap > 0:
+                    for path in range(frames.shape[1]):
+                        out[i, part, path] += overlap / width * frames[row, path]
+            row += 1

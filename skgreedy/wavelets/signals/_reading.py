@@ -4,6 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from skgreedy._core.batches import column_names
 from skgreedy._core.typing import Array, Data
 from skgreedy.wavelets._base import check_real, holds_arrays
 
@@ -15,6 +16,7 @@ class Reading(NamedTuple):
     fixed_length: int | None
     # The values in the longest row, padding included.
     width: int
+    channel_names: list[str] | None = None
 
 
 def _unmasked(X: Data) -> Data:
@@ -74,26 +76,60 @@ def _unpadded(rows: Array, first_row: int = 0) -> list[Array]:
 
 def _read_one(recording: Data, index: int, channels: str | None, owner: Any) -> Array:
     """Return one element of a list as an array of shape (1, channels, samples)."""
-    if hasattr(recording, "columns"):
-        values = _as_numbers(recording, owner)
-    else:
-        values = np.asarray(_unmasked(recording))
+    try:
+        is_frame = hasattr(recording, "columns")
+        values = _as_numbers(recording, owner) if is_frame else np.asarray(_unmasked(recording))
+        # Objects may be numbers with None for the gaps.
+        values = values.astype(float) if values.dtype == object else values
+    except (TypeError, ValueError) as error:
+        raise ValueError(
+            f"Recording {index} of X is not an array of numbers. Drop time stamps and text, mark "
+            f"gaps with NaN, and pad its channels to one length with NaN. The cause: {error}"
+        ) from error
     if values.ndim == 0 or values.size == 0:
         raise ValueError(
             f"Recording {index} of X has shape {values.shape}, but each needs an axis of time with "
             "at least one sample. A single recording goes in a list: [recording]."
         )
-    if values.dtype == object:  # Such as numbers with None for the gaps.
-        values = values.astype(float)
     return _channels_first(_as_numbers(values[None], owner), channels)
+
+
+def check_channel_names(names: list[str] | None, known: list[str] | None) -> None:
+    if names and known and names != known:
+        raise ValueError(
+            f"A recording has the channels {names}, but an earlier one had {known}. Give each "
+            "the same columns, in the same order."
+        )
+
+
+def _channel_names(recordings: Data) -> list[str] | None:
+    """Return the columns of those recordings that are data frames, which must all agree."""
+    known = None
+    for names in (column_names(row) for row in recordings if hasattr(row, "columns")):
+        check_channel_names(names, known)
+        known = known or names
+    return known
+
+
+def _read_table(X: Data, channels: str | None, owner: Any) -> Reading:
+    try:
+        table = _as_numbers(X, owner)
+    except ValueError as error:
+        if "with a sequence" in str(error):
+            raise ValueError(
+                "The cells of X hold whole signals. Pass a list with an array for each recording, "
+                "or select the one column that holds them."
+            ) from error
+        raise
+    rows = _channels_first(table, channels)
+    recordings, length = _unpadded(rows), rows.shape[2]
+    is_padded = any(recording.shape[1] < length for recording in recordings)
+    return Reading(recordings, None if is_padded else length, rows[0].size)
 
 
 def read_recordings(X: Data, channels: str | None, owner: Any) -> Reading:
     if not isinstance(X, list | tuple) and not holds_arrays(X):
-        rows = _channels_first(_as_numbers(X, owner), channels)
-        recordings, length = _unpadded(rows), rows.shape[2]
-        is_padded = any(recording.shape[1] < length for recording in recordings)
-        return Reading(recordings, None if is_padded else length, rows[0].size)
+        return _read_table(X, channels, owner)
     singles = [_read_one(row, index, channels, owner) for index, row in enumerate(X)]
     if not singles:
         raise ValueError("X has 0 samples; give at least one recording.")
@@ -103,4 +139,5 @@ def read_recordings(X: Data, channels: str | None, owner: Any) -> Reading:
             "channels. Check which axis holds them, and fill a channel that is missing with NaN."
         )
     recordings = [_unpadded(single, index)[0] for index, single in enumerate(singles)]
-    return Reading(recordings, None, max(single.size for single in singles))
+    names = _channel_names(X) if channels == "last" else None
+    return Reading(recordings, None, max(single.size for single in singles), names)
