@@ -32,6 +32,8 @@ def test_the_blobs_of_a_grid_are_counted(side, n_rows):
 
 def test_many_shallow_valleys_add_up():
     assert 90 <= count(grid(10, 4000, step=4.5)[0]) <= 105
+    # A stream remembers too few rows for these, and needs its fine cells too.
+    assert 90 <= count(grid(10, 24_576, step=4.2)[0], method="partial_fit") <= 105
 
 
 @BOTH

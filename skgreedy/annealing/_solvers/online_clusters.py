@@ -6,12 +6,14 @@ from typing import Self
 import numpy as np
 from scipy.optimize import linear_sum_assignment
 
+from skgreedy._core.chunks import MAX_BUFFERED_ROWS
 from skgreedy._core.samples import Reservoir, Samples
 from skgreedy._core.saving import record
 from skgreedy._core.typing import Array
 from skgreedy.annealing._model.codebook import Codebook, Scores, cell_means
 from skgreedy.annealing._model.predictor import PrototypeModel, route
 from skgreedy.annealing._model.space import Space
+from skgreedy.annealing._solvers.annealer import Log
 from skgreedy.annealing._solvers.clustering import discover_clusters, likeliest_temperature
 from skgreedy.annealing._solvers.merging import merge_path, merge_targets, merged, pooled_errors
 from skgreedy.annealing._solvers.online import (
@@ -28,7 +30,10 @@ from skgreedy.annealing._solvers.settings import AnnealingSettings
 from skgreedy.annealing._solvers.shape import TreeShape
 
 _STAND_INS = 2048  # For rows that came before "auto" kept any. They leave room for new ones.
-_RECOUNT_PERIOD = 4 * PERIOD  # With a half-life, clusters may fade without any sign in new rows.
+_ROWS_A_CLUSTER, _MAX_STAND_INS = 120, 16_000  # What a count needs, to see shallow valleys.
+# With a half-life, clusters may fade without any sign in new rows, so they are counted this often.
+# Without one, at ever rarer multiples of it.
+_RECOUNT_PERIOD = 4 * PERIOD
 
 
 @record
@@ -73,7 +78,12 @@ class ClusterStream(Stream):
         young = not self.n_fitted and (self.n_seen <= PERIOD or self._lacks_scale())
         counts = flat and shape.is_auto
         if counts and self.levels and not len(self.reservoir):
-            self._remember(self._stand_ins(rng), settings, rng, self.n_seen - len(X))
+            self._remember(
+                self._stand_ins(min(self.n_seen, _STAND_INS), rng),
+                settings,
+                rng,
+                self.n_seen - len(X),
+            )
         if len(self.levels) < depth or young or counts:
             self._remember(chunk, settings, rng)
         if young:
@@ -214,9 +224,9 @@ class ClusterStream(Stream):
         level = level.take(survivors)
         return replace(level, points=points, masses=masses, errors=errors, labels=labels)
 
-    def _stand_ins(self, rng: np.random.Generator) -> Samples:
+    def _stand_ins(self, count: int, rng: np.random.Generator) -> Samples:
         """Draw rows from a round Gaussian in each cell."""
-        level, count = self.levels[0], min(self.n_seen, _STAND_INS)
+        level = self.levels[0]
         masses = level.masses + 1e-300
         cells = rng.choice(len(level), count, p=masses / masses.sum())
         variances = (level.errors / masses / level.width)[:, None]
@@ -249,11 +259,10 @@ class ClusterStream(Stream):
         self, changed: bool, settings: AnnealingSettings, rng: np.random.Generator
     ) -> Partition:
         """Return the present clusters, moved on, or those that the remembered rows now show."""
-        fading = settings.half_life is not None and self.n_streamed % _RECOUNT_PERIOD == 0
-        if self.clusters is None or changed or fading or self.has_doubled:
-            (X, _, weights), space = self.remembered, self.levels[0].space
-            quiet = replace(settings.schedule, keep_stages=False, verbose=False)
-            found, log = discover_clusters(space, space.embed(X), weights, quiet, rng)
+        periods, rest = divmod(self.n_streamed, _RECOUNT_PERIOD)
+        due = not rest and (settings.half_life is not None or _is_round(periods))
+        if self.clusters is None or changed or due or self.has_doubled:
+            found, log = self._count(settings, rng)
             self.evidence, self.is_settled = log.evidence, log.is_settled
             cells = self._partition(found.points)
         else:
@@ -263,6 +272,18 @@ class ClusterStream(Stream):
         else:
             cells.tally()
         return cells
+
+    def _count(
+        self, settings: AnnealingSettings, rng: np.random.Generator
+    ) -> tuple[Partition, Log]:
+        (X, _, weights), fine = self.remembered, self.levels[0]
+        # Many clusters leave each too few remembered rows, but the fine cells know of them all.
+        wanted = min(_ROWS_A_CLUSTER * len(self.clusters or []), fine.masses.sum(), _MAX_STAND_INS)
+        if self.n_seen > MAX_BUFFERED_ROWS and (missing := int(wanted) - len(X)) > 0:
+            more = self._stand_ins(missing, rng)
+            X, weights = np.vstack([X, more.X]), np.append(weights / weights.mean(), more.weights)
+        quiet = replace(settings.schedule, keep_stages=False, verbose=False)
+        return discover_clusters(fine.space, fine.space.embed(X), weights, quiet, rng)
 
     def _label(self, cells: Partition) -> None:
         """Make these cells the clusters, each labelled as the one that it continues."""
@@ -278,6 +299,11 @@ class ClusterStream(Stream):
         errors = pooled_errors(fine, clusters.points, cells_of)
         clusters = replace(clusters, errors=errors, labels=_consecutive(labels))
         self.clusters = clusters.take(np.argsort(clusters.labels))
+
+
+def _is_round(count: int) -> bool:
+    """Return whether a count is one of 1, 2, 3, 4, 6, 8, 12, ..."""
+    return count // (count & -count) <= 3
 
 
 def _consecutive(labels: Array) -> Array:
