@@ -258,6 +258,17 @@ def test_a_stream_equals_fit_until_it_is_warm_and_then_learns_only_the_scaling()
     assert len(pickle.dumps(stream)) == pytest.approx(size, abs=100)
 
 
+def test_a_stream_of_single_rows_is_fitted_afresh_only_as_it_doubles(monkeypatch):
+    X, stream, sizes, learn = walks([6] * 40), SignalFeatures(), [], _model.SignalModel.learn
+    monkeypatch.setattr(
+        _model.SignalModel, "learn", lambda *a: sizes.append(len(a[0])) or learn(*a)
+    )
+    for recording in X:
+        stream.partial_fit([recording])
+    assert sizes == [1, 2, 4, 8, 16, 32]
+    assert_allclose(stream.transform(X).mean(axis=0), 0, atol=1e-5)
+
+
 def test_fit_keeps_no_recording():
     X = walks([3000] * 30)
     assert len(pickle.dumps(SignalFeatures().fit(X))) == len(

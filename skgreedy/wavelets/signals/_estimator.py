@@ -141,6 +141,21 @@ class SignalFeatures(ScaledTransformer):
         self._learn_filters(recordings, weights)
         return recordings, weights
 
+    def _warm_up(
+        self, kept: list[Array], kept_weights: Array, batch: list[Array], weights: Array
+    ) -> tuple[list[Array], Array]:
+        """Add a batch to a stream's first rows, and return those that the scaling has to learn."""
+        new = [batch[index] for index in np.flatnonzero(weights)]
+        seen = kept + new, np.r_[kept_weights, weights[weights > 0]]
+        n_rows, n_values = len(seen[0]), sum(recording.size for recording in seen[0])
+        is_warm = n_rows >= _WARM_UP_ROWS or n_values >= _WARM_UP_VALUES
+        self._kept_ = None if is_warm else (kept + [row.copy() for row in new], seen[1])
+        # Only at each power of two, so that a row is transformed about three times in all.
+        if is_warm or n_rows.bit_length() > len(kept).bit_length():
+            self._learn_filters(*seen)
+            return seen
+        return batch, weights
+
     def _names(self) -> list[str]:
         row_format = RowFormat((), self._fixed_["channels"], self.n_channels_)
         return self._model_.names(row_format.channel_labels())
@@ -188,9 +203,9 @@ class SignalFeatures(ScaledTransformer):
     def partial_fit(self, X: Data, y: Data = None, sample_weight: Data = None) -> Self:
         """Learn from one more batch.
 
-        Until a stream has brought 256 recordings, or four million values, they are kept, and the
-        result is that of `fit` on them all. From then on, or after `fit`, the filters stay as
-        they are, and only the scale of the columns is updated.
+        Until a stream has brought 256 recordings, or four million values, they are kept, and are
+        fitted afresh whenever their number reaches a power of two. From then on, or after `fit`,
+        the filters stay as they are, and only the scale of the columns is updated.
 
         Parameters
         ----------
@@ -211,13 +226,7 @@ class SignalFeatures(ScaledTransformer):
             self._kept_ = [], np.empty(0)
         weights = check_weights(sample_weight, len(recordings), allow_all_zero=is_resumed)
         if self._kept_ is not None:
-            new = [recordings[index] for index in np.flatnonzero(weights)]
-            kept, kept_weights = self._kept_
-            recordings, weights = kept + new, np.r_[kept_weights, weights[weights > 0]]
-            self._learn_filters(recordings, weights)
-            n_values = sum(recording.size for recording in recordings)
-            is_warm = len(recordings) >= _WARM_UP_ROWS or n_values >= _WARM_UP_VALUES
-            self._kept_ = None if is_warm else (kept + [row.copy() for row in new], weights)
+            recordings, weights = self._warm_up(*self._kept_, recordings, weights)
         self._learn_scaling(recordings, weights)
         return self
 
