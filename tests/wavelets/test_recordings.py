@@ -81,9 +81,10 @@ def test_a_missing_channel_is_taken_as_its_usual_level():
     X = np.random.default_rng(0).normal(5, 1, (9, 2, 30))
     X[0, 1] = np.nan
     model = SignalFeatures(channels="first").fit(X)
-    filled = np.nan_to_num(X, nan=np.sort(X[1:, 1].mean(axis=1))[3:5].mean())
-    found, expected = model.transform(X[:1]), model.transform(filled[:1])
-    assert np.linalg.norm(found - expected) < 0.3 * np.linalg.norm(expected)
+    level = model._model_.units.origins[1]
+    assert level == pytest.approx(5, abs=0.2)
+    filled = np.nan_to_num(X, nan=level)
+    assert_array_equal(model.transform(X), model.transform(filled))
     X[:, 1] = np.nan
     assert np.isfinite(model.fit(X).transform(filled)).all()
 

@@ -200,13 +200,15 @@ def test_units_and_origins_do_not_matter(unit, origin, quantised):
     assert_close(SignalFeatures(channels="first").fit_transform(X * unit + origin), expected)
 
 
-def test_one_wild_recording_does_not_spoil_the_rest():
-    rng, y = np.random.default_rng(0), np.arange(120) % 2
-    X = np.sin((0.5 + 0.2 * y[:, None]) * np.arange(100) + rng.uniform(0, 7, (120, 1)))
-    X += 0.5 * rng.normal(size=X.shape)
-    X[0] *= 1e9
-    X[1, 50] = -1e30
-    assert held_out_score(X, y) > 0.95
+@pytest.mark.parametrize("factor", [1e3, 1e9, 1e30])
+def test_one_wild_recording_leaves_the_occupancies_of_the_rest_alive(factor):
+    X = np.array(walks([100] * 30))
+    model = SignalFeatures().set_output(transform="pandas")
+    clean, spoilt = (
+        model.fit([*X, last]).transform(X).filter(regex="_w").var().to_numpy()
+        for last in (X[0], X[0] * factor)
+    )
+    assert np.quantile(spoilt, 0.25) > 0.5 * np.quantile(clean, 0.25) > 0
 
 
 def test_silence_constants_impulses_and_extremes_give_finite_features():

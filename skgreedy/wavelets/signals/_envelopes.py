@@ -1,6 +1,7 @@
 """Scattering of each channel, averaged over the whole, halves, quarters and eighths."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 from itertools import product
 
 import numpy as np
@@ -48,14 +49,14 @@ class Envelopes:
             plan = wider
         return plan
 
-    def _geometry(self, level: int = 0) -> ScatteringGeometry:
-        return geometry_for(
-            segment_settings(self.n_scales, self.per_octave, self.max_orders[level])
-        )
+    @cached_property
+    def _geometries(self) -> list[ScatteringGeometry]:
+        wavelets = self.n_scales, self.per_octave
+        return [geometry_for(segment_settings(*wavelets, order)) for order in self.max_orders]
 
     def _paths(self, level: int) -> list[str]:
         """Return the paths of a level. Order 0 is left to occupancy."""
-        return self._geometry(level).labels[1:]
+        return self._geometries[level].labels[1:]
 
     def width(self, level: int, n_channels: int) -> int:
         return n_channels * len(self._paths(level)) << level
@@ -77,7 +78,7 @@ class Envelopes:
         lengths, step = np.tile(samples.lengths, len(samples.values)), 1 << self.n_scales
         counts = -(-lengths // step)
         firsts = (lengths - 1 - (counts - 1) * step) // 2
-        settings = self._geometry().settings
+        settings = self._geometries[0].settings
         frames = scatter_frames(settings, samples.values.ravel(), lengths, firsts, counts)
         means = np.zeros((len(lengths), _N_PARTS, frames.shape[1]))
         pool_frames(frames, lengths, firsts, counts, step, means)
@@ -89,7 +90,7 @@ class Envelopes:
         shape = len(samples.values), len(samples.lengths)
         for level in reversed(range(N_LEVELS)):
             kept = means[:, : 1 + len(self._paths(level))].copy()
-            compress(kept, "auto", self._geometry(level))
+            compress(kept, "auto", self._geometries[level])
             levels.append(np.concatenate(kept[:, 1:].reshape(*shape, self.width(level, 1)), axis=1))
             means = (means[:, :, ::2] + means[:, :, 1::2]) / 2
         return levels[::-1]

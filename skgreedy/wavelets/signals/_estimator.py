@@ -105,9 +105,10 @@ class SignalFeatures(ScaledTransformer):
 
     def _read(self, X: Data) -> list[Array]:
         """Return the recordings of X, which must have the channels seen in `fit`."""
-        names, known = column_names(X), list(getattr(self, "feature_names_in_", ()))
+        known = list(getattr(self, "feature_names_in_", ()))
+        names = column_names(X) if known else None
         # Padded frames may be of different widths, but the columns that they share must agree.
-        if names and known and (self._fixed_length_ or names[: len(known)] != known[: len(names)]):
+        if names and (self._fixed_length_ or names[: len(known)] != known[: len(names)]):
             check_names(self, names, reset=False)
         recordings, length, width, labels = read_recordings(X, self._fixed_["channels"], self)
         check_channel_names(labels, self._channel_names_)

@@ -23,6 +23,8 @@ from skgreedy.wavelets.signals._layout import (
 
 # Whitening stops at this share of the mean variance, below which it would mostly raise noise.
 _WHITENING_FLOOR = 1e-4
+# A draw this many times the size of a loud one is a glitch, which would decide the whitening alone.
+_WILD_FACTOR, _LOUD_QUANTILE = 8, 0.85
 # Well above float32's relative rounding error in a filter's response.
 _ROUNDING = 4e-6
 # Far below any variation in standard units.
@@ -60,6 +62,17 @@ def _fixed_draws(n_banks: int, n_draws: int) -> tuple[Array, Array, Array]:
     quantiles = np.sin(even * np.pi / 2) ** 2
     ranks = (np.array([quantiles - _RAMP, quantiles + _RAMP]) * n_draws).astype(np.intp)
     return directions, rng.random((n_banks, n_draws)), ranks.clip(0, n_draws - 1)
+
+
+def _tame(taps: Array) -> Array:
+    """Shrink each bank's wild draws in place, and return the size of its median draw."""
+    sizes = np.abs(taps).max(axis=1)
+    ordered, n_draws = np.sort(sizes), taps.shape[2]
+    limits = _WILD_FACTOR * ordered[:, int(_LOUD_QUANTILE * n_draws), None]
+    # Where nearly all draws are 0, the rest are the signal.
+    is_wild = (sizes > limits) & (limits > 0)
+    taps *= np.divide(limits, sizes, out=np.ones_like(sizes), where=is_wild)[:, None]
+    return ordered[:, n_draws // 2]
 
 
 def _whitened(directions: Array, taps: Array, layout: BankLayout) -> Array:
@@ -101,8 +114,9 @@ class Occupancy:
         directions, moments, ranks = _fixed_draws(len(layout), int(bounds[-1]))
         taps = np.empty((len(layout), N_TAPS, bounds[-1]))
         gather_taps(*samples, tables, _workspace(samples, tables.margin), bounds, moments, taps)
+        sizes = _tame(taps)
         centres = taps.mean(axis=2, keepdims=True)
-        sizes = np.sort(np.abs(taps).max(axis=1))[:, bounds[-1] // 2] + np.abs(centres).max((1, 2))
+        sizes += np.abs(centres).max(axis=(1, 2))
         taps -= centres
         weights = _whitened(directions, taps, layout)
         bias = -(centres * weights).sum(axis=1, keepdims=True)
