@@ -16,6 +16,7 @@ _MIN_GROUP_SIZE = 4
 _SUMMARY_SIZE = 1 << 14
 # How many rows it looks at for each mean, and how many directions of correlation it keeps.
 _ROWS_A_GROUP, _N_FACTORS = 32, 16
+_MIN_GROUP_SHARE = 0.25  # Of an equal share of a sample, so that rare classes are seen too.
 
 
 class Samples(NamedTuple):
@@ -30,6 +31,26 @@ class Samples(NamedTuple):
 
     def take(self, rows: slice | Array) -> "Samples":
         return Samples(self.X[rows], self.y[rows], self.weights[rows])
+
+
+def sample_by_group(
+    groups: Array, weights: Array, size: int, rng: np.random.Generator
+) -> tuple[Array, Array]:
+    """Draw about `size` rows, sorted by group, and return them with their new weights.
+
+    Small groups are kept whole, and heavy rows are the more likely to be drawn.
+    """
+    if len(groups) <= size:
+        chosen = np.argsort(groups, kind="stable")
+        return chosen, weights[chosen]
+    counts, totals = np.bincount(groups), np.bincount(groups, weights)
+    quota = size * np.maximum(counts / len(groups), _MIN_GROUP_SHARE / np.count_nonzero(counts))
+    odds = np.minimum(1, weights * (quota / np.maximum(totals, 1e-300))[groups])
+    chosen = np.flatnonzero(rng.random(len(groups)) < odds)
+    if len(missed := np.setdiff1d(np.flatnonzero(counts), groups[chosen])):
+        chosen = np.append(chosen, [np.argmax(groups == group) for group in missed])
+    chosen = chosen[np.argsort(groups[chosen], kind="stable")]
+    return chosen, weights[chosen] / odds[chosen]
 
 
 @record

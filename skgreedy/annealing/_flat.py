@@ -4,7 +4,7 @@ from typing import Any, ClassVar
 
 from skgreedy._core.parameters import Constraint
 from skgreedy._core.targets import Regressor
-from skgreedy._core.typing import Array, Seed
+from skgreedy._core.typing import Array, Data, Seed
 from skgreedy.annealing._base import FLAT_SIZE, AnnealingModel
 from skgreedy.annealing._kinds import PrototypeClassifier
 from skgreedy.annealing._model import readers
@@ -201,6 +201,23 @@ class ODARegressor(Regressor, _FlatPredictor):
         self.n_jobs = n_jobs
         self.random_state = random_state
         self.verbose = verbose
+
+    def predict_gradient(self, X: Data) -> Array:
+        """Return the derivative of the prediction with respect to each column.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features)
+
+        Returns
+        -------
+        gradient : ndarray of shape (n_samples, n_features) or (n_samples, n_outputs, n_features)
+        """
+        table, encoder = self._read_table(X), self._encoder_
+        features = encoder.transform(table)
+        slopes = self._levels[0].space.slopes(features) * encoder.follows(table)
+        gradient = self._answer(readers.gradients, features) * slopes[:, None]
+        return self._like_target(encoder.slopes(gradient, self.n_features_in_), axis=1)
 
     def _outputs(self, X: Array) -> Array:
         return self._answer(readers.outputs, X)

@@ -54,6 +54,19 @@ class PrototypeClassifier(Classifier, AnnealingModel):
         """
         return self._apply(self._outputs, X)
 
+    def predict_log_proba(self, X: Data) -> Array:
+        """Return the logarithm of `predict_proba`, which is never 0.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features)
+
+        Returns
+        -------
+        ndarray of shape (n_samples, n_classes)
+        """
+        return np.log(self.predict_proba(X))
+
     def _outputs(self, X: Array) -> Array:
         return self._answer(partial(readers.posterior, len(self.classes_)), X)
 

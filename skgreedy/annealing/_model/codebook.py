@@ -109,6 +109,7 @@ class Codebook:
     nearest_only: bool = False
     # Whether the scores are those of a fine-tuned class posterior.
     tuned_classes: bool = False
+    smoothing: float = SMOOTHING
 
     @classmethod
     def of(
@@ -230,8 +231,9 @@ class Codebook:
         blocks = self.blocks(len(Z))
         return np.concatenate([self.score(Z[b], beam_of(beam, b)).winners() for b in blocks])
 
-    def posterior(self, scores: Scores, n_classes: int, smoothing: float = SMOOTHING) -> Array:
+    def posterior(self, scores: Scores, n_classes: int, smoothing: float | None = None) -> Array:
         """Return the association summed by class, as (rows, classes). This spoils `scores`."""
+        smoothing = self.smoothing if smoothing is None else smoothing
         sums = np.zeros((n_classes, scores.values.shape[1]), scores.values.dtype)
         shares = scores.associate()
         kernels.pool_by_label(shares, scores.prototypes, self.labels, not self.nearest_only, sums)
@@ -239,6 +241,18 @@ class Codebook:
             sums.T * ((1 - smoothing) / sums.sum(axis=0, dtype=float))[:, None]
             + smoothing / n_classes
         )
+
+    def deciders(self, Z: Array, beam: Array | None = None) -> Array:
+        """Return each row's best prototype among those of its likeliest class."""
+        parts, n_classes = [], self.labels.max() + 1
+        for rows in self.blocks(len(Z)):
+            scores = self.score(Z[rows], beam_of(beam, rows))
+            spare = scores._replace(values=scores.values.copy())
+            winners, classes = scores.winners(), self.posterior(spare, n_classes).argmax(axis=1)
+            if (outvoted := self.labels[winners] != classes).any():
+                winners[outvoted] = scores.of_class(self.labels, classes, outvoted).winners()
+            parts.append(winners)
+        return np.concatenate(parts)
 
     def nearest(self, Z: Array, beam: Array | None = None) -> tuple[Array, Array]:
         """Return each row's winner, and its divergence from it."""
@@ -262,6 +276,14 @@ class Codebook:
         parts = (Z[rows] for rows in self.blocks(len(Z)))
         pairs = ((self.score(z).associate(), self.local_values(z)) for z in parts)
         return np.concatenate([np.einsum("kb,kmb->bm", *pair) for pair in pairs])
+
+    def blend_gradient(self, Z: Array) -> Array:
+        """Return the derivatives of `blend` in z: (rows, outputs, columns)."""
+        assert self.models is not None
+        shares, values = self.score(Z).associate(), self.local_values(Z)
+        values -= np.einsum("kb,kmb->mb", shares, values)
+        by_shares = (values * shares[:, None]).T @ self.new_lines(Z.dtype)
+        return (np.tensordot(shares.T, self.models, 1) + by_shares)[:, :, :-1]
 
 
 def cell_means(points: Array, masses: Array, cells: Array, n_cells: int) -> tuple[Array, Array]:

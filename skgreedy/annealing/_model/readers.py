@@ -22,6 +22,11 @@ def outputs(level: Codebook, Z: Array, beam: Array | None) -> Array:
     return level.outputs[0] + level.outputs[1] * level.blend(Z)
 
 
+def gradients(level: Codebook, Z: Array, beam: Array | None) -> Array:
+    assert level.outputs is not None
+    return level.outputs[1][:, None] * level.blend_gradient(Z)
+
+
 def labels(level: Codebook, Z: Array, beam: Array | None) -> Array:
     return level.labels[level.winners(Z, beam)]
 

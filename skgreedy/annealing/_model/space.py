@@ -1,6 +1,6 @@
 """The coordinates that solvers work in, where neither the origin nor the units of X matter.
 
-A row becomes z = (x - centre) / unit, followed by a 1. For any Bregman divergence,
+A row becomes z = (x - centre) / unit, perhaps warped, followed by a 1. For any Bregman divergence,
 
     d(x, mu) = d(x, centre) - <(z, 1), affine(mu)>,
 
@@ -18,6 +18,7 @@ from skgreedy._core.saving import record
 from skgreedy._core.typing import Array
 from skgreedy.annealing._model.divergences import Divergence, resolve
 from skgreedy.annealing._model.kernels import embed_rows, squared_gaps
+from skgreedy.annealing._model.warp import Warp
 
 # Beyond FAR, Euclidean coordinates grow only as a logarithm. A fill value such as 1e38 then stays
 # apart from all else, and the rounding errors of its square do not drown the other rows. Other
@@ -61,6 +62,8 @@ class Space:
     # A divergence of 1 here, in the user's own units. It has no meaning once columns are rescaled.
     size: float
     precision: str
+    # For the squared Euclidean distance alone.
+    warp: Warp | None = None
 
     @property
     def euclidean(self) -> bool:
@@ -75,7 +78,13 @@ class Space:
         n_new, measure = len(columns) - len(self.columns), resolve(self.divergence)
         centre = np.full(n_new, 0.0 if measure.is_unbounded else _INSIDE_DOMAIN)
         unit = np.append(self.unit, np.sqrt(2 * self.size / measure.curvature(centre)))
-        return replace(self, columns=columns, centre=np.append(self.centre, centre), unit=unit)
+        centre, warp = np.append(self.centre, centre), self.warp and self.warp.widened(n_new)
+        return replace(self, columns=columns, centre=centre, unit=unit, warp=warp)
+
+    def shrunk(self, factors: Array) -> "Space":
+        """Return coordinates whose columns are divided by these factors."""
+        warp = self.warp and self.warp.shrunk(factors)
+        return replace(self, unit=self.unit * factors, size=1.0, warp=warp)
 
     def embed(self, X: Array, at_least: type | np.dtype = np.float32) -> Array:
         """Return the rows of X as (z, 1)."""
@@ -84,10 +93,17 @@ class Space:
         if self.columns[-1] - first + 1 != len(self.columns):
             X, first = X.take(self.columns, axis=1), 0
         embed_rows(X, first, self.centre, self._gain, FAR if self.euclidean else _FARTHEST, Z)
-        return Z
+        return self.warp.apply(Z) if self.warp else Z
+
+    def slopes(self, X: Array) -> Array:
+        """Return the derivative of each coordinate of `embed` in its own column."""
+        z = (X[:, self.columns] - self.centre) * self._gain
+        return self._gain * (self.warp.slopes_at(z) if self.warp else np.ones(z.shape))
 
     def restore(self, points: Array) -> Array:
         """Return points in the space of X, strictly inside the divergence's domain."""
+        if self.warp:
+            points = self.warp.inverse.apply(np.array(points, float, order="C"))
         if self.euclidean:
             return self.centre + self.unit * expanded(points)
         values = self.centre + self.unit * points
@@ -105,7 +121,8 @@ class Space:
         z = (values - self.centre) / self.unit
         if self.euclidean:
             z = np.clip(z, -FAR, FAR) * (1 + np.log(np.maximum(np.abs(z) / FAR, 1)))
-        return z.astype(self.precision)
+        z = z.astype(self.precision, order="C")
+        return self.warp.apply(z) if self.warp else z
 
     def _column_weights(self) -> Array:
         return 2 / (resolve(self.divergence).curvature(self.centre) * self.unit**2)

@@ -8,6 +8,7 @@ import numpy as np
 
 from skgreedy._core.parallel import row_blocks
 from skgreedy._core.progress import progress
+from skgreedy._core.samples import sample_by_group
 from skgreedy._core.typing import Array
 from skgreedy.annealing._model.codebook import Codebook, Embedded
 from skgreedy.annealing._model.kernels import associate, push_axes
@@ -22,7 +23,6 @@ _MERGE_GAP = 0.02  # Two prototypes whose divergence is below this share of the 
 _SPLIT_REACH = 0.8  # In standard deviations: where the means of a Gaussian's halves lie.
 _ROUNDING = 30  # In machine epsilons. Below this, rounding would decide the association.
 _MIN_NEED = 0.5  # Of the mean need. Easier cells wait, so that the budget goes to the hard ones.
-_MIN_GROUP_SHARE = 0.25  # Of an equal share of a sample, so that rare classes are annealed too.
 # The rows that place the prototypes: so many for each, or more while they are cheap.
 _ROWS_A_PROTOTYPE, _CHEAP_NUMBERS, _MIN_ROWS = 30, 400_000, 2000
 
@@ -233,26 +233,6 @@ class Annealer:
         cells = np.flatnonzero(wanted & (self.critical > colder))
         self._split(cells[np.argsort(-needs[cells])[: budget - len(self.points)]])
         return ""
-
-
-def sample_by_group(
-    groups: Array, weights: Array, size: int, rng: np.random.Generator
-) -> tuple[Array, Array]:
-    """Draw about `size` rows, sorted by group, and return them with their new weights.
-
-    Small groups are kept whole, and heavy rows are the more likely to be drawn.
-    """
-    if len(groups) <= size:
-        chosen = np.argsort(groups, kind="stable")
-        return chosen, weights[chosen]
-    counts, totals = np.bincount(groups), np.bincount(groups, weights)
-    quota = size * np.maximum(counts / len(groups), _MIN_GROUP_SHARE / np.count_nonzero(counts))
-    odds = np.minimum(1, weights * (quota / np.maximum(totals, 1e-300))[groups])
-    chosen = np.flatnonzero(rng.random(len(groups)) < odds)
-    if len(missed := np.setdiff1d(np.flatnonzero(counts), groups[chosen])):
-        chosen = np.append(chosen, [np.argmax(groups == group) for group in missed])
-    chosen = chosen[np.argsort(groups[chosen], kind="stable")]
-    return chosen, weights[chosen] / odds[chosen]
 
 
 def draw_for_annealing(

@@ -1,87 +1,192 @@
 """Fit a flat classifier or regressor: scale, anneal, fine-tune, and choose the size."""
 
-from collections.abc import Callable
 from dataclasses import replace
+from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
+from skgreedy._core.folds import Folds
 from skgreedy._core.holdout import Split
+from skgreedy._core.parallel import ThreadMap, thread_map
 from skgreedy._core.samples import Samples
-from skgreedy.annealing._model.codebook import Embedded
+from skgreedy._core.typing import Array
+from skgreedy.annealing._model.codebook import Codebook, Embedded
+from skgreedy.annealing._model.space import Space
+from skgreedy.annealing._solvers import linear
 from skgreedy.annealing._solvers.annealer import Log, anneal_for_task, draw_for_annealing
-from skgreedy.annealing._solvers.fine_tuning import Trial, holds_out_at_random, pooled_calibration
-from skgreedy.annealing._solvers.scaling import supervised_space
+from skgreedy.annealing._solvers.fine_tuning import Trial, Verdict, holds_out_at_random, tune
+from skgreedy.annealing._solvers.scaling import neighbours_loss, supervised_space
 from skgreedy.annealing._solvers.settings import Problem, Solution
-from skgreedy.annealing._tasks.base import SupervisedTask
 
 _ROWS_TO_VALIDATE, _MAX_FOLDS = 1500, 4  # Fewer rows than this need several folds for a verdict.
 _REFIT_ROWS = 5000  # Up to here, held-out rows are missed enough to pay for a second fit.
 _SHRINK = 4  # Each size tried is this many times smaller: finer steps drown in the noise.
-_OVERFIT_HEATING = 1.5  # A model that held-out rows heated less than this is not too large.
-# Sizes that overfit more than this score alike, so a worse one ends nothing.
-_PLATEAU_HEATING = 4.0
+_LEAST_TUNED = 6  # Fewer prototypes add little to the linear model.
+# With fewer rows a column, scales that had seen the held-out rows would flatter the model.
+_ROWS_TO_SHARE_SCALES = 20
+# The standard errors by which a model must beat the linear one, and more with few rows a column.
+_MIN_EVIDENCE = 0.3
+
+
+class _Sized(NamedTuple):
+    """The fits of one size on every split."""
+
+    size: int
+    trials: list[Trial]
+    verdict: Verdict
+    log: Log
 
 
 def fit_flat(problem: Problem) -> Solution:
-    (X, y, weights), holdout, settings, seed, start = problem
-    task, rng = settings.task, np.random.default_rng(seed)
+    (X, y, weights), task = problem.samples, problem.settings.task
     outputs = task.output_scales(y, weights)
-    targets = task.standardise(y, outputs)
-    space = supervised_space(Samples(X, targets, weights), settings, None, rng)
-    rows = Embedded(space.embed(X), targets, weights)
-
-    def attempt(
-        size: int, split: Split, heating: float = 1.0, weighting: float = 1.0
-    ) -> tuple[Trial, Log]:
-        """Anneal up to `size` prototypes on the training rows of a split, and fine-tune them."""
-        sample = draw_for_annealing(task, rows, split[0], size, rng)
-        begin = start[0].moved_to(space) if start and len(start[0]) <= size else None
-        level, log = anneal_for_task(task, space, sample, size, settings.schedule, rng, begin)
-        return Trial(level, rows, split, settings, rng, heating, weighting), log
-
-    n_labels = len(np.unique(task.labels(y)))
-    size = budget = max(n_labels, settings.shape.sizes(len(X), n_labels)[0])
-    least = n_labels if settings.shape.is_auto else budget
-    trials: list[Trial] = []
-    if splits := holdout.splits(min(1 + _ROWS_TO_VALIDATE // len(X), _MAX_FOLDS)):
-        size, trials, log = _choose_size(attempt, splits, budget, least, task)
-    heating, sharpness = pooled_calibration(trials)
-    if trials and trials[0].is_tuned and len(X) > _REFIT_ROWS and holds_out_at_random(holdout):
-        level = trials[0].finish_on_all_rows()
-    else:
-        weighting = float(np.mean([trial.weighting for trial in trials] or 1))
-        final, log = attempt(size, (np.arange(len(X)), np.arange(0)), heating, weighting)
-        level = final.level
-
-    level = level.sharpened(sharpness)
-    winners, errors = task.errors(level, rows)
+    samples = Samples(X, task.standardise(y, outputs), weights)
+    with thread_map(problem.settings.n_jobs) as each:
+        level, rows, log = _Search(problem._replace(samples=samples), each).run()
+    winners, errors = task.outcomes(level, rows)
     level = level.tallied(winners, weights, errors)
-    log.close(level, task.mean_error(level), settings.schedule)
+    log.close(level, task.mean_error(level), problem.settings.schedule)
     log.stages = [replace(stage, outputs=outputs) for stage in log.stages]
-    log.stop_reason = "validation" if size < budget else log.stop_reason
     return [replace(level, outputs=outputs)], [log], winners
 
 
-def _choose_size(
-    attempt: Callable, splits: list[Split], budget: int, least: int, task: SupervisedTask
-) -> tuple[int, list[Trial], Log]:
-    """Try fewer prototypes for as long as held-out rows prefer it. Return the best size's fits."""
+class _Search:
+    """Compares sizes on held-out rows, and fits the best on all."""
 
-    def validated(size: int) -> tuple[float, int, list[Trial], Log]:
-        trials, logs = zip(*(attempt(size, split) for split in splits), strict=True)
-        return sum(trial.loss for trial in trials), size, list(trials), logs[0]
+    def __init__(self, problem: Problem, each: ThreadMap) -> None:
+        self.samples, holdout, self.settings, seed, self.start = problem
+        self.task, self.rng, self.each = self.settings.task, np.random.default_rng(seed), each
+        (self.n_rows, self.width), shape = self.samples.X.shape, self.settings.shape
+        self.n_labels = len(np.unique(self.task.labels(self.samples.y)))
+        self.budget = max(self.n_labels, shape.sizes(self.n_rows, self.n_labels)[0])
+        self.least = self.n_labels if shape.is_auto else self.budget
+        self.splits = holdout.splits(min(1 + _ROWS_TO_VALIDATE // self.n_rows, _MAX_FOLDS))
+        self.at_random = holds_out_at_random(holdout)
+        self.has_linear = (
+            self.least == self.n_labels
+            and bool(self.splits)
+            and self.settings.fine_tune
+            and self.settings.divergence == "squared_euclidean"
+            and self.n_labels > self.task.calibrates
+            and linear.is_affordable(self.samples.X)
+        )
 
-    best = latest = validated(budget)
-    while len((trial := latest[2][0]).level) > least:
-        heeds_held_out = task.calibrates and trial.is_tuned and len(splits) == 1
-        if heeds_held_out and trial.heating < _OVERFIT_HEATING:
-            break
-        latest = validated(max(least, len(trial.level) // _SHRINK))
-        # The smaller model stands unless the held-out rows, taken together, clearly object.
-        if latest[0] <= best[0] + task.loss_of_one_row(best[0] / len(splits)) / len(splits[0][1]):
-            best = latest
-        elif pooled_calibration(latest[2])[0] < _PLATEAU_HEATING:
-            if task.tries_linear_model and latest[1] > least:
-                best = min(validated(least), best, key=lambda fits: fits[0])
-            break
-    return best[1:]
+    def _embedded(self, space: Space) -> tuple[Space, Embedded]:
+        return space, Embedded(space.embed(self.samples.X), *self.samples[1:])
+
+    @cached_property
+    def _on_all(self) -> tuple[Space, Embedded]:
+        return self._embedded(supervised_space(self.samples, self.settings, None, self.rng))
+
+    def _on_rows(self, train: Array) -> tuple[Space, Embedded]:
+        if self.n_rows > min(_ROWS_TO_SHARE_SCALES * self.width, _REFIT_ROWS):
+            return self._on_all
+        rows = self.samples.take(train)
+        return self._embedded(supervised_space(rows, self.settings, None, self.rng))
+
+    @cached_property
+    def _on_splits(self) -> list[tuple[Space, Embedded]]:
+        return [self._on_rows(train) for train, _ in self.splits]
+
+    @cached_property
+    def _folds(self) -> Folds:
+        vectors = self.task.as_vectors(self.samples.y)
+        return Folds(vectors, self.samples.weights, self.splits, self.task.loss)
+
+    def _annealed(
+        self, size: int, space: Space, rows: Embedded, train: Array
+    ) -> tuple[Codebook, Log]:
+        sample, start = draw_for_annealing(self.task, rows, train, size, self.rng), self.start
+        begin = start[0].moved_to(space) if start and len(start[0]) <= size else None
+        schedule = self.settings.schedule
+        return anneal_for_task(self.task, space, sample, size, schedule, self.rng, begin)
+
+    def _fit(
+        self, size: int, splits: list[Split], spaces: list[tuple[Space, Embedded]], given: Verdict
+    ) -> _Sized:
+        """Anneal up to `size` prototypes on the training rows of each split, and fine-tune them."""
+        trials, logs = [], []
+        for split, (space, rows) in zip(splits, spaces, strict=True):
+            level, log = self._annealed(size, space, rows, split[0])
+            trials.append(Trial(level, rows, split, self.settings, self.rng, self.each, given))
+            logs.append(log)
+        n_held_out = sum(len(test) for _, test in splits)
+        verdict = tune(trials, self.task, n_held_out, self.settings.schedule.verbose)
+        return _Sized(size, trials, verdict, logs[0])
+
+    def _best_size(self) -> _Sized:
+        """Try fewer prototypes for as long as held-out rows prefer it."""
+        best = self._fit(self.budget, self.splits, self._on_splits, Verdict())
+        least = max(self.least + 1, _LEAST_TUNED) if self.has_linear else self.least
+        while (size := len(best.trials[0].level)) >= 2 * least:
+            if best.trials[0].is_tuned and not best.verdict.shows_overfitting:
+                break
+            smaller = self._fit(
+                max(least, size // _SHRINK), self.splits, self._on_splits, Verdict()
+            )
+            # The smaller model stands unless the held-out rows, taken together, clearly object.
+            slack = self.task.loss_of_one_row(best.verdict.loss) / len(self._folds.held_y)
+            if smaller.verdict.loss > best.verdict.loss + slack:
+                break
+            best = smaller
+        return best
+
+    @cached_property
+    def _line(self) -> linear.LinearModel:
+        return linear.fit_linear(
+            self.samples, self.splits, self.at_random, self.settings, self.rng, self.each
+        )
+
+    def _line_beats_neighbours(self) -> bool:
+        """If so, wide rows show no clusters that would repay the cost of tuning."""
+        folds, held_out = self._folds, np.concatenate(self._folds.held_out)
+        errors = self.task.loss.inverse_link(self._line.held) - folds.y[held_out]
+        rival = sum(
+            neighbours_loss(self.samples, space, split, self.task)
+            for (space, _), split in zip(self._on_splits, self.splits, strict=True)
+        )
+        return bool(self.samples.weights[held_out] @ (errors**2).sum(axis=1) < rival)
+
+    def _gains_on_line(self, best: _Sized) -> Array:
+        """Return whether each output, or all of them, are clearly better than the linear model."""
+        ample = self.n_rows > _REFIT_ROWS and not best.verdict.shows_overfitting
+        # The fit of a line is worth its many steps only where prototypes may lack rows.
+        if not self.has_linear or (
+            ample and best.size == self.budget and not self.task.loss.is_quadratic
+        ):
+            return np.ones(1, bool)
+        held = np.concatenate([trial.held_outputs(best.verdict.sharpness) for trial in best.trials])
+        needed = _MIN_EVIDENCE + min(self.width / self.n_rows, 1)
+        return self._folds.evidence(self.task.loss, held, self._line.held) > needed
+
+    def _finished_line(self) -> tuple[Codebook, Embedded, Log]:
+        rows = self._embedded(self._line.level.space)[1]
+        level = self.task.finished(self._line.level, rows, np.ones(1, bool))
+        error = float(np.average(self.task.errors(level, rows)[1], weights=rows.weights))
+        log = Log([(level.temperature, len(level), error, self.n_rows)])
+        log.stages = [level] * self.settings.schedule.keep_stages
+        log.stop_reason = "validation" if self.budget > self.least else "max_prototypes"
+        return level, rows, log
+
+    def run(self) -> tuple[Codebook, Embedded, Log]:
+        if self.has_linear and (
+            self.budget == self.least
+            or (linear.is_wide(self.samples.X) and self._line_beats_neighbours())
+        ):
+            return self._finished_line()
+        best = self._best_size() if self.splits else _Sized(self.budget, [], Verdict(), Log())
+        if not (gains := self._gains_on_line(best)).any():
+            return self._finished_line()
+        size, trials, verdict, log = best
+        if trials and trials[0].is_tuned and self.n_rows > _REFIT_ROWS and self.at_random:
+            trials[0].finish_on_all_rows()
+        else:
+            no_split = (np.arange(self.n_rows), np.arange(0))
+            _, trials, _, log = self._fit(size, [no_split], [self._on_all], verdict)
+        level, rows = (
+            trials[0].level.sharpened(verdict.sharpness),
+            trials[0].warped(self._on_all[1]),
+        )
+        log.stop_reason = "validation" if size < self.budget else log.stop_reason
+        return self.task.finished(level, rows, gains) if trials[0].is_tuned else level, rows, log

@@ -164,7 +164,7 @@ class SupervisedStream(Stream):
         (X, y, weights), task = self.remembered, settings.task
         rows = Samples(X, task.standardise(y, task.output_scales(y, weights)), weights)
         columns = settings.shape.columns_at(depth)
-        return supervised_space(rows, settings, columns, rng, _SCALING_ROWS)
+        return supervised_space(rows, settings, columns, rng, _SCALING_ROWS, warped=False)
 
     def _rescale(self, settings: AnnealingSettings, rng: np.random.Generator) -> None:
         (X, y, _), space = self.remembered, self._new_space(0, settings, rng)

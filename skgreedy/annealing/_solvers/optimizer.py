@@ -107,20 +107,19 @@ class Optimizer:
     ) -> tuple[Codebook, Array]:
         """Return the level after one step on `rows`, and each row's error before it."""
         if scores is None:
-            lines = level.new_lines(rows.Z.dtype)
-            lines[rng.random(len(lines)) < self.dropout, -1] = kernels.ABSENT
-            scores = level.score(rows.Z, rows.beam, lines)
+            scores = level.score(rows.Z, rows.beam, self.lines(level, rows, rng))
         weights = (rows.weights / rows.weights.mean()).astype(rows.Z.dtype)
-        errors, slopes = task.gradient(level, scores, rows, weights)
-        sums = scores.sum_rows(rows.Z, len(level))
-        pulls = level.points * -sums[:, -1:]
-        pulls += sums[:, :-1]
-        slopes |= _metric_slopes(level, sums, pulls)
-        slopes["bias"] = sums[:, -1]
-        slopes["points"] = pulls if level.mixing is None else pulls @ level.metric
-        return self._move(task, level, slopes, rate), errors
+        errors, slopes = task.gradient(level, scores, rows._replace(weights=weights))
+        slopes["lines"] = scores.sum_rows(rows.Z, len(level))
+        return self.move(task, level, slopes, rate), errors
 
-    def _adam(self, name: str, slope: Array, rate: float, damping: float) -> Array:
+    def lines(self, level: Codebook, rows: Embedded, rng: np.random.Generator) -> Array:
+        """Return the level's lines, with some prototypes dropped out."""
+        lines = level.new_lines(rows.Z.dtype)
+        lines[rng.random(len(lines)) < self.dropout, -1] = kernels.ABSENT
+        return lines
+
+    def adam(self, name: str, slope: Array, rate: float, damping: float) -> Array:
         """Return the step for one parameter. This may overwrite `slope`."""
         step = np.ascontiguousarray(slope)
         if name not in self.moments or self.moments[name].shape[1:] != step.shape:
@@ -136,17 +135,23 @@ class Optimizer:
         """Return a step for each class as a whole, plus `shrink` times its mean prototype."""
         counts = np.bincount(level.labels)
         by_class = Scores(np.ones((1, len(level)), pulls.dtype), level.labels[None])
-        steps = self._adam("classes", by_class.sum_rows(pulls, len(counts)), rate, 1.0)
+        steps = self.adam("classes", by_class.sum_rows(pulls, len(counts)), rate, 1.0)
         sums = by_class.sum_rows(level.points, len(counts))
         return steps + sums * (shrink / np.maximum(counts, 1)).astype(sums.dtype)[:, None]
 
-    def _move(
+    def move(
         self, task: SupervisedTask, level: Codebook, slopes: dict[str, Array], rate: float
     ) -> Codebook:
+        """Take a step, given the slopes in the level's "lines" and in the task's own fields."""
+        sums = slopes.pop("lines")
+        pulls = level.points * -sums[:, -1:]
+        pulls += sums[:, :-1]
+        slopes |= _metric_slopes(level, sums, pulls) | {"bias": sums[:, -1]}
+        pulls = pulls if level.mixing is None else pulls @ level.metric
         self.n_steps += 1
         rate, width = float(rate * min(1, self.n_steps / _WARM_UP_STEPS)), level.width
         damping = by_width(width, *_DAMPING)
-        pulls = slopes.pop("points").astype(level.points.dtype, copy=False)
+        pulls = pulls.astype(level.points.dtype, copy=False)
         moved: dict[str, Any] = {"points": self._move_points(level, pulls, rate, damping)}
         lengths = {
             "bias": _BIAS_RATE,
@@ -156,7 +161,7 @@ class Optimizer:
         }
         for name, slope in slopes.items():
             value = getattr(level, name)
-            step = self._adam(name, slope.astype(value.dtype), rate * lengths[name], damping)
+            step = self.adam(name, slope.astype(value.dtype), rate * lengths[name], damping)
             moved[name] = value + step
         # A metric that grew as a whole would lower the temperature, and so overfit.
         if "log_weights" in moved and task.calibrates:
@@ -171,7 +176,7 @@ class Optimizer:
         if self.sharing:
             shrink = rate * self.shrinkage
             together = self._class_steps(level, pulls, length * self.sharing, shrink)
-        steps = self._adam("points", pulls, length / max(1, self.sharing / 2), damping)
+        steps = self.adam("points", pulls, length / max(1, self.sharing / 2), damping)
         if self.sharing:
             kernels.move_with_class(points, level.labels, together, 1 - shrink, steps)
         elif space.euclidean:

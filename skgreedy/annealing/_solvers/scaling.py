@@ -4,14 +4,18 @@ from dataclasses import replace
 
 import numpy as np
 from numpy.random import Generator
+from scipy.special import ndtri
 
+from skgreedy._core.holdout import Split
 from skgreedy._core.moments import Moments
 from skgreedy._core.parallel import row_blocks
 from skgreedy._core.samples import Samples
 from skgreedy._core.typing import Array
 from skgreedy.annealing._model.codebook import Scores
-from skgreedy.annealing._model.space import Space, by_width, fit_space
+from skgreedy.annealing._model.space import WIDE, Space, by_width, fit_space
+from skgreedy.annealing._model.warp import Warp
 from skgreedy.annealing._solvers.settings import AnnealingSettings
+from skgreedy.annealing._tasks.base import SupervisedTask
 
 _SAMPLE_ROWS = 3000  # Those on which scalings compete; half as many if they are wide.
 _CENTRING_ROWS = 1000  # Enough for a centre and a typical distance.
@@ -23,6 +27,10 @@ _MILD_POWER, _STRONG_POWER, _RANGE_POWER = 0.25, 0.5, 0.125
 _ROWS_A_QUERY = 3  # The other rows are the neighbours.
 _NEIGHBOURS = 5  # Their vote judges a scaling as a prototype model would, but at once.
 _MIN_QUERIES = 10  # With fewer, the votes are noise.
+# The ends of a warp's pieces. The outer ones are short, so that a long tail can be drawn in.
+_QUANTILES = np.r_[0, 0.02, np.linspace(0, 1, 11)[1:-1], 0.98, 1]
+_WARP_POWER = 0.7  # A warp starts this share of the way to normal scores, on a log scale.
+_THINNEST_PIECE = 1e-6  # Of the range. Float32 could not tell the ends of a thinner one apart.
 
 
 def _sampled_space(
@@ -47,20 +55,67 @@ def plain_space(
     return replace(space, precision=max(space.precision, precision))
 
 
+def linear_space(
+    samples: Samples, settings: AnnealingSettings, rng: Generator
+) -> tuple[Space, Array]:
+    """Return the coordinates in which a linear model is penalised, and the rows in them.
+
+    Columns are standardised, unless they are many and of one kind, whose sizes mean something.
+    """
+    space = _sampled_space(samples, settings, None, rng, _SAMPLE_ROWS)[0]
+    Z = space.embed(samples.X, np.float64 if len(samples.X) > len(space.unit) else np.float32)
+    z = Z[:, :-1]
+    if settings.rescale and not _are_alike(np.ptp(z, axis=0), settings):
+        deviations = Moments.of(z, samples.weights).std
+        factors = np.where(deviations > 0, deviations * np.sqrt(len(deviations)), 1)
+        return space.shrunk(factors), z / factors.astype(z.dtype)
+    return space, z
+
+
 def supervised_space(
     samples: Samples,
     settings: AnnealingSettings,
     columns: Array | None,
     rng: Generator,
-    size: int = 0,
+    size: int = _SAMPLE_ROWS,
+    warped: bool = True,
 ) -> Space:
     """Return coordinates for these columns, rescaled to predict y if the settings allow it."""
-    (X, y, weights), task = samples, settings.task
-    space, sample = _sampled_space(samples, settings, columns, rng, size or _SAMPLE_ROWS)
+    space, sample = _sampled_space(samples, settings, columns, rng, size)
     if not settings.rescale:
         return space
-    tolerance = task.unit_tolerance(len(space.columns))
-    return _rescale(space, X, weights, sample, task.as_vectors(y[sample]), tolerance)
+    warped = warped and settings.fine_tune and space.euclidean and len(space.unit) < WIDE
+    return _rescale(space, samples, sample, settings, warped)
+
+
+def neighbours_loss(samples: Samples, space: Space, split: Split, task: SupervisedTask) -> float:
+    """Return the squared error with which the nearest training rows predict the held-out ones."""
+    rows = samples.take(np.concatenate(split[::-1]))
+    z, targets = (
+        space.embed(rows.X)[:, :-1],
+        task.as_vectors(samples.y)[np.concatenate(split[::-1])],
+    )
+    return float(rows.weights[: len(split[1])] @ _neighbour_losses(z, targets, len(split[1])))
+
+
+def _are_alike(ranges: Array, settings: AnnealingSettings) -> bool:
+    """Units that differ more than the task tolerates are an accident, and must have no say."""
+    tolerance = settings.task.unit_tolerance(len(ranges))
+    return not ranges.any() or bool(np.median(ranges[ranges > 0]) > ranges.max() / tolerance)
+
+
+def _quantile_warp(z: Array, power: float) -> Warp:
+    """Return a warp that goes part of the way, by `power`, to making each column Gaussian."""
+    ends = np.sort(z, axis=0)[np.round(_QUANTILES * (len(z) - 1)).astype(int)]
+    lengths, normal = np.diff(ends, axis=0), np.diff(ndtri(_QUANTILES.clip(1e-3, 1 - 1e-3)))
+    filled = lengths > _THINNEST_PIECE * lengths.sum(axis=0)
+    slopes = filled * (normal[:, None] / np.where(filled, lengths, 1)) ** power
+    # Long tails are drawn in, but short ones are not drawn out.
+    steepest = slopes[len(slopes) // 4 : -(len(slopes) // 4)].max(axis=0)
+    slopes = np.minimum(slopes, np.where(steepest > 0, steepest, np.inf))
+    # A column keeps its range, and a piece that holds no rows keeps its length.
+    slopes *= lengths.sum(axis=0) / ((slopes * lengths).sum(axis=0) + 1e-300)
+    return Warp(ends[1:-1].astype(np.float32), np.where(filled, slopes, 1).astype(np.float32))
 
 
 def _spreads(space: Space, X: Array, weights: Array) -> tuple[Array, Array]:
@@ -106,15 +161,20 @@ def _neighbour_losses(z: Array, targets: Array, n_queries: int) -> Array:
 
 
 def _rescale(
-    space: Space, X: Array, weights: Array, sample: Array, targets: Array, tolerance: float
+    space: Space, samples: Samples, sample: Array, settings: AnnealingSettings, warped: bool
 ) -> Space:
-    """Return `space` under the column scales with which neighbours predict `targets` best.
+    """Return `space` under the column scales with which neighbours predict the targets best.
 
-    `sample` lists rows of X in random order, and `targets` has a vector for each. All candidates
-    are blind to units but one, which leaves X as it is and runs if the ranges are within
-    `tolerance` of each other.
+    `sample` lists rows in random order. All candidates are blind to units but one, which leaves X
+    as it is and runs only if the columns are alike.
     """
-    z = space.embed(X[sample], np.float64)[:, :-1]
+    (X, y, weights), plain = samples, space
+    z = plain_z = space.embed(X[sample], np.float64)[:, :-1]
+    targets = settings.task.as_vectors(y[sample])
+    if warped:
+        plain = replace(plain, warp=_quantile_warp(z, 0))
+        space = replace(space, warp=_quantile_warp(z, by_width(z.shape[1], _WARP_POWER, 0)))
+        z = space.embed(X[sample], np.float64)[:, :-1]
     n_queries = len(z) // _ROWS_A_QUERY
     ranked = np.sort(z[n_queries:], axis=0)
     deviations, ranges = _spreads(space, X, weights)
@@ -130,18 +190,18 @@ def _rescale(
     candidates = [np.where(varying, units, units.max()) for units in candidates]
     # The first candidate stands unless another is better by so many standard errors.
     as_given, margins = np.ones_like(ranges), [0.0] + [1.0] * (len(candidates) - 1)
-    # Units that differ more are an accident, and must not sway the result.
-    if np.median(ranges[varying]) > ranges.max() / tolerance:
+    if _are_alike(ranges, settings):
         candidates.append(as_given)
         margins.append(by_width(len(ranges), 1, -1))
     chosen = candidates[np.argmin(margins)]
     if n_queries >= _MIN_QUERIES:
-        losses = np.array([_neighbour_losses(z / u, targets, n_queries) for u in candidates])
+        scaled = (plain_z if units is as_given else z / units for units in candidates)
+        losses = np.array([_neighbour_losses(rows, targets, n_queries) for rows in scaled])
         changes = losses - losses[0]
         errors = changes.std(axis=1) / np.sqrt(n_queries) + 1e-12
         chosen = candidates[(changes.mean(axis=1) + errors * margins).argmin()]
     if chosen is as_given:
-        return space
+        return plain
     lengths = np.linalg.norm(z / chosen, axis=1)
     typical = np.median(lengths[lengths > 0]) if lengths.any() else 1.0
-    return replace(space, unit=space.unit * chosen * typical, size=1.0)
+    return space.shrunk(chosen * typical)

@@ -7,12 +7,13 @@ from functools import partial
 import numpy as np
 
 from skgreedy._core.holdout import Split
+from skgreedy._core.parallel import ThreadMap, thread_map
 from skgreedy._core.typing import Array
 from skgreedy.annealing._model.codebook import Codebook
 from skgreedy.annealing._model.predictor import read, route
 from skgreedy.annealing._model.space import by_width
 from skgreedy.annealing._solvers.annealer import Log
-from skgreedy.annealing._solvers.fine_tuning import Trial, holds_out_at_random
+from skgreedy.annealing._solvers.fine_tuning import Trial, Verdict, holds_out_at_random, tune
 from skgreedy.annealing._solvers.scaling import supervised_space
 from skgreedy.annealing._solvers.settings import Problem, Solution
 from skgreedy.annealing._solvers.tree_growth import GrowingTree
@@ -28,14 +29,17 @@ _MAX_HEATING = 2.0  # Held-out rows that ask for more are unlike the rest, which
 def fit_classifier_tree(problem: Problem) -> Solution:
     tree = _ClassifierTree(problem, partial(supervised_space, problem.samples, problem.settings))
     splits = problem.holdout.splits(1) if problem.settings.fine_tune else []
-    tree.grow(splits[0] if splits else tree.no_split, not holds_out_at_random(problem.holdout))
+    with thread_map(problem.settings.n_jobs) as tree.each:
+        tree.grow(splits[0] if splits else tree.no_split, not holds_out_at_random(problem.holdout))
     return tree.levels, tree.logs, tree.leaves()
 
 
 class _ClassifierTree(GrowingTree):
+    each: ThreadMap
+
     def leaves(self) -> Array:
         if self._leaves is None:
-            return read(Codebook.winners, self.levels, self.X, self.shape.beam_width)
+            return read(Codebook.deciders, self.levels, self.X, self.shape.beam_width)
         return self._leaves
 
     def grow(self, split: Split, refit: bool) -> None:
@@ -58,18 +62,19 @@ class _ClassifierTree(GrowingTree):
         fine_tune = self.settings.fine_tune
         if not fine_tune and depth and (budget or 0) >= len(self.X):
             budget = None
-        if (attempt := self._attempt(depth, budget, split)) is None:
+        if (attempt := self._attempt(depth, budget, split, Verdict())) is None:
             return False
-        trial, grower, logs = attempt
-        sharpness = trial.sharpness
+        trial, verdict, grower, logs = attempt
         if refit and len(split[1]):
-            heating = min(trial.heating, _MAX_HEATING)
-            attempt = self._attempt(depth, budget, self.no_split, heating, trial.weighting)
-            trial, grower, logs = attempt or (trial, grower, logs)
-        level, rows = trial.finish_on_all_rows().sharpened(sharpness), grower.rows
+            given = verdict._replace(heating=min(verdict.heating, _MAX_HEATING))
+            trial, _, grower, logs = self._attempt(depth, budget, self.no_split, given) or attempt
+        trial.finish_on_all_rows()
+        level, rows = trial.level.sharpened(verdict.sharpness), trial.warped(grower.rows)
+        if trial.is_tuned:
+            level = self.task.finished(level, rows, np.ones(1, bool))
         if trial.is_tuned and depth and rows.beam is None:
             level = reassign_parents(level, level.winners(rows.Z), grower.cell_rows)
-        winners, wrong = self.task.errors(level, rows)
+        winners, wrong = self.task.outcomes(level, rows)
         level = level.tallied(winners, rows.weights, wrong)
         # Only a single untuned path is sure to end up right; others could grow for ever.
         unsure = depth and budget is None and (fine_tune or self.shape.beam_width > 1)
@@ -84,9 +89,8 @@ class _ClassifierTree(GrowingTree):
         depth: int,
         budget: int | None,
         split: Split,
-        heating: float = 1.0,
-        weighting: float = 1.0,
-    ) -> tuple[Trial, LevelGrower, list[Log]] | None:
+        given: Verdict,
+    ) -> tuple[Trial, Verdict, LevelGrower, list[Log]] | None:
         """Anneal each cell above on the training rows of a split, and fine-tune all as one."""
         grower, fine_tune = self._grower(depth, split[0]), self.settings.fine_tune
         level, logs = grower.classify(budget, fine_tune, self._cell_errors(depth, grower))
@@ -99,9 +103,10 @@ class _ClassifierTree(GrowingTree):
         effort = _ROUTING_EFFORT if depth < n_levels - 1 else by_width(level.width, *_LEAF_EFFORT)
         rng = np.random.default_rng((self.seed, depth))
         trial = Trial(
-            level, grower.rows, split, self.settings, rng, heating, weighting, effort, tied=True
+            level, grower.rows, split, self.settings, rng, self.each, given, effort, tied=True
         )
-        return trial, grower, logs
+        verdict = tune([trial], self.task, len(split[1]), self.settings.schedule.verbose)
+        return trial, verdict, grower, logs
 
     def _cell_errors(self, depth: int, grower: LevelGrower) -> Array | None:
         """Return what the tree so far gets wrong in each cell, where it knows more than a count."""

@@ -6,8 +6,10 @@ from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
+from skgreedy._core.losses import Loss
 from skgreedy._core.typing import Array
 from skgreedy.annealing._model.codebook import Codebook, Embedded, Scores
+from skgreedy.annealing._model.space import Space
 
 
 class Task(ABC):
@@ -17,9 +19,16 @@ class Task(ABC):
     outlier_reach: ClassVar[float | None] = None
     levels_off: ClassVar[bool] = False
 
+    # Reads, from a level, the prototype that answers for each row.
+    winners = staticmethod(Codebook.winners)
+
     @abstractmethod
     def errors(self, level: Codebook, rows: Embedded) -> tuple[Array, Array]:
         """Return each row's winner, and its error."""
+
+    def outcomes(self, level: Codebook, rows: Embedded) -> tuple[Array, Array]:
+        """Return what `errors` does, for a finished level and as the user will see it."""
+        return self.errors(level, rows)
 
     def error_unit(self, level: Codebook) -> float:
         """Return the factor from `errors` to the units that the user sees."""
@@ -42,8 +51,8 @@ class Criterion(NamedTuple):
 class SupervisedTask(Task):
     """The methods are in the order in which `fit` calls them. The defaults leave things alone."""
 
-    # Whether the size search always tries the smallest model, which is linear.
-    tries_linear_model: ClassVar[bool] = False
+    # What judges `raw_outputs` against `as_vectors`.
+    loss: Loss
     # Whether the scores are calibrated. The learned metric must then leave their scale alone.
     calibrates: ClassVar[bool] = False
 
@@ -75,6 +84,10 @@ class SupervisedTask(Task):
     ) -> tuple[Codebook, dict[str, Any]]:
         """Return the level to tune, and the optimizer's settings. `distance` is a typical row's."""
 
+    @abstractmethod
+    def for_batch(self, level: Codebook, optimizer: Any) -> Codebook:
+        """Regularise more than a stream does, which sees each row only once."""
+
     def weighting(self, level: Codebook, held_out: Embedded) -> float:
         """Return a factor on the steps of the columns' weights, for a level not yet tuned."""
         return 1.0
@@ -85,16 +98,29 @@ class SupervisedTask(Task):
 
     @abstractmethod
     def gradient(
-        self, level: Codebook, scores: Scores, rows: Embedded, weights: Array
+        self, level: Codebook, scores: Scores, rows: Embedded, by_rows: bool = False
     ) -> tuple[Array, dict[str, Array]]:
         """Turn `scores`, in place, into the slope of minus the loss with respect to them.
 
-        Return each row's error, and the slopes of the task's own fields of the codebook.
+        Return each row's error, and the slopes of the task's own fields of the codebook. With
+        `by_rows`, add as "rows" any slope in the rows that does not go through the scores.
         """
 
     @abstractmethod
     def validate(self, level: Codebook, held_out: Embedded) -> tuple[float, float]:
         """Return the factor on the scores that calibrates them, and the loss after it."""
+
+    @abstractmethod
+    def raw_outputs(self, level: Codebook, rows: Embedded) -> Array:
+        """Return the predictions in the form that `loss` takes."""
+
+    @abstractmethod
+    def linear_level(self, space: Space, coef: Array, rows: Embedded) -> Codebook:
+        """Return prototypes whose raw outputs are ``rows.Z @ coef``."""
+
+    @abstractmethod
+    def finished(self, level: Codebook, rows: Embedded, gains: Array) -> Codebook:
+        """Put the last touch to a tuned level. `gains` tells by output whether it beat a line."""
 
     def untuned(self, level: Codebook, sample: Embedded) -> Codebook:
         """Make annealed prototypes fit to predict without fine-tuning."""

@@ -6,10 +6,12 @@ from typing import Any
 
 import numpy as np
 
+from skgreedy._core.losses import LogLoss
+from skgreedy._core.samples import sample_by_group
 from skgreedy._core.typing import Array
 from skgreedy.annealing._model import kernels
-from skgreedy.annealing._model.codebook import SMOOTHING, Codebook, Embedded, Scores
-from skgreedy.annealing._model.space import by_width
+from skgreedy.annealing._model.codebook import SMOOTHING, Codebook, Embedded, Scores, cell_means
+from skgreedy.annealing._model.space import Space, by_width
 from skgreedy.annealing._tasks.base import Criterion, SupervisedTask
 
 _NEGLIGIBLE_WEIGHT = 1e-3  # Mistakes on rows of less than this, of the mean, earn no prototype.
@@ -21,6 +23,16 @@ _NOISY_ERROR = 0.07  # Below this error rate there is less noise to resist, and 
 _POOR_ERROR = 0.2  # From this error rate on, the distances are too poor to leave as they are.
 _ODDS_PER_ERROR, _MIN_ODDS = 20, 0.02  # Rows that are surely right teach little, so come seldom.
 _CALIBRATION_REACH = 4.0  # One calibration changes the scores by this factor at most.
+_BATCH_HEATING = 2.5  # Narrow, noisy rows are best tuned from a hotter start.
+_LINEAR_REACH = (1e-4, 1e4)  # Keeps a linear model's prototypes within what float32 can tell apart.
+_SMOOTHED_RATE = 0.025  # Smoothing adds at most this share to the rate of the rarest class.
+# The classes' rates are measured on so many rows, and matched to this share in so many steps.
+_RATE_ROWS, _RATE_TOLERANCE, _MAX_RATE_STEPS = 8192, 0.02, 50
+
+
+def _posteriors(level: Codebook, rows: Embedded) -> Array:
+    parts, n_classes = map(rows.take, level.blocks(len(rows.Z))), level.labels.max() + 1
+    return np.concatenate([level.posterior(level.score(p.Z, p.beam), n_classes) for p in parts])
 
 
 def miss_probabilities(level: Codebook, rows: Embedded, factors: Sequence[float] = (1,)) -> Array:
@@ -54,9 +66,15 @@ class Classification(SupervisedTask):
     # Prototypes suffer only from values so far out that the others lose their precision.
     outlier_reach = 1000
     calibrates = True
+    loss = LogLoss()
+    winners = staticmethod(Codebook.deciders)
 
     def errors(self, level: Codebook, rows: Embedded) -> tuple[Array, Array]:
         winners = level.winners(rows.Z, rows.beam)
+        return winners, level.labels[winners] != rows.targets
+
+    def outcomes(self, level: Codebook, rows: Embedded) -> tuple[Array, Array]:
+        winners = level.deciders(rows.Z, rows.beam)
         return winners, level.labels[winners] != rows.targets
 
     def as_vectors(self, y: Array) -> Array:
@@ -93,6 +111,10 @@ class Classification(SupervisedTask):
             "sharing": level.space.euclidean * by_width(level.width, 0, 1),
         }
 
+    def for_batch(self, level: Codebook, optimizer: Any) -> Codebook:
+        noise = optimizer.dropout / _DROPOUT
+        return level.heated(1 + noise * by_width(level.width, _BATCH_HEATING - 1, 0))
+
     def weighting(self, level: Codebook, held_out: Embedded) -> float:
         """Many columns' weights overfit, so they learn slowly where distances already serve."""
         error = np.average(self.errors(level, held_out)[1], weights=held_out.weights)
@@ -102,10 +124,10 @@ class Classification(SupervisedTask):
         return np.clip(_ODDS_PER_ERROR * errors, _MIN_ODDS, 1)
 
     def gradient(
-        self, level: Codebook, scores: Scores, rows: Embedded, weights: Array
+        self, level: Codebook, scores: Scores, rows: Embedded, by_rows: bool = False
     ) -> tuple[Array, dict[str, Array]]:
         own = scores.per_candidate(level.labels) == rows.targets
-        return kernels.contrast(scores.values, own, weights), {}
+        return kernels.contrast(scores.values, own, rows.weights), {}
 
     def validate(self, level: Codebook, held_out: Embedded) -> tuple[float, float]:
         """Try a grid of factors, and end on the vertex of a parabola."""
@@ -119,6 +141,41 @@ class Classification(SupervisedTask):
             below, at, above = losses[best - 1 : best + 2]
             shift = (below - above) / (2 * (below - 2 * at + above) + 1e-300)
         return float(_CALIBRATION_REACH ** (logs[best] + spacing * shift)), float(losses[best])
+
+    def raw_outputs(self, level: Codebook, rows: Embedded) -> Array:
+        return np.log(_posteriors(level, rows)[:, np.unique(level.labels)])
+
+    def linear_level(self, space: Space, coef: Array, rows: Embedded) -> Codebook:
+        """One prototype a class. The temperature brings them as near to its mean as it can."""
+        labels, codes = np.unique(rows.targets, return_inverse=True)
+        means, masses = cell_means(rows.Z, rows.weights, codes, len(labels))
+        means, slopes = (
+            means[:, :-1].astype(float),
+            (coef - coef.mean(axis=1, keepdims=True)).T[:, :-1],
+        )
+        reach = np.vdot(means, slopes) / (np.vdot(slopes, slopes) + 1e-300)
+        reach = float(np.clip(reach, *_LINEAR_REACH))
+        points = (means.mean(axis=0) + reach * slopes).astype(space.precision)
+        bias = coef[-1] + space.from_centre(points.astype(float)) / (2 * reach)
+        level = Codebook.of(space, points, masses, 2 * reach, labels)
+        return replace(level, bias=(bias - bias.mean()).astype(points.dtype), tuned_classes=True)
+
+    def finished(self, level: Codebook, rows: Embedded, gains: Array) -> Codebook:
+        """Shift each class's bias until its mean probability is its share of the rows."""
+        rng = np.random.default_rng(0)
+        chosen, weights = sample_by_group(rows.targets, rows.weights, _RATE_ROWS, rng)
+        wanted = np.bincount(rows.targets[chosen], weights, level.labels.max() + 1) / weights.sum()
+        rarest = float(wanted[wanted > 0].min())
+        level = replace(level, smoothing=min(SMOOTHING, _SMOOTHED_RATE * rarest * len(wanted)))
+        shares = _posteriors(replace(level, smoothing=0.0), rows.take(chosen)) + 1e-30
+        odds = np.ones(len(wanted))
+        for _ in range(_MAX_RATE_STEPS):
+            rates = (weights / (shares @ odds)) @ shares * odds / weights.sum()
+            factors = np.where(wanted > 0, wanted / rates, 1).clip(1 / np.e, np.e)
+            if np.abs(factors - 1).max() < _RATE_TOLERANCE:
+                break
+            odds *= factors
+        return replace(level, bias=level.bias + np.log(odds).astype(level.bias.dtype)[level.labels])
 
     def untuned(self, level: Codebook, sample: Embedded) -> Codebook:
         level = replace(level, temperature=_margin_temperature(level, sample)[0] / 2)

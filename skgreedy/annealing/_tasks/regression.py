@@ -9,7 +9,7 @@ from skgreedy._core.losses import HalfSquaredError, Loss
 from skgreedy._core.moments import Moments
 from skgreedy._core.typing import Array
 from skgreedy.annealing._model.codebook import Codebook, Embedded, Scores, cell_means
-from skgreedy.annealing._model.space import by_width
+from skgreedy.annealing._model.space import Space, by_width
 from skgreedy.annealing._tasks.base import Criterion, SupervisedTask
 
 _RIDGE_ROWS = 8192  # Enough for the linear model that annealing starts from.
@@ -18,6 +18,9 @@ _ROUNDING_ERROR = 1e-11  # A mean square below this is what float32 leaves of an
 _UNIT_TOLERANCE = (1, 30)  # Narrow and wide. Only many columns are likely to be of one kind.
 _TEMPERATURE = 2.0  # In typical distances to a prototype, so that neighbouring models blend.
 _DROPOUT = 0.1  # Keeps a local model from relying on its neighbours.
+# Averaged steps can be longer, and many passes need more smoothing than one.
+_BATCH_MODEL_GAIN, _BATCH_DROPOUT, _BATCH_HEATING = 1.5, 0.2, 1.5
+_PRIOR_ROWS = 2  # An output's error counts as if so many more rows had the mean of all outputs'.
 
 
 def fit_ridge(rows: Embedded) -> Array:
@@ -36,10 +39,10 @@ def fit_ridge(rows: Embedded) -> Array:
     moments = basis.T @ (z.T @ y)
     penalties = powers.sum() * _PENALTIES[:, None]
     shrink = powers / (powers + penalties)
-    left_over = (y**2).sum() - (shrink * (2 - shrink)) @ ((moments**2).sum(axis=1) / powers)
-    freedom = np.maximum(len(z) - 1 - shrink.sum(axis=1), 1e-9)
-    penalty = penalties[(np.maximum(left_over, 1e-14) / freedom**2).argmin()]
-    slopes = (basis @ (moments / (powers + penalty)[:, None])).T
+    left_over = (y**2).sum(axis=0) - (shrink * (2 - shrink)) @ (moments**2 / powers[:, None])
+    freedom = np.maximum(len(z) - 1 - shrink.sum(axis=1), 1e-9)[:, None]
+    penalty = penalties[(np.maximum(left_over, 1e-14) / freedom**2).argmin(axis=0), 0]
+    slopes = (basis @ (moments / (powers[:, None] + penalty))).T
     return np.column_stack([slopes, y_mean - slopes @ z_mean])
 
 
@@ -62,7 +65,6 @@ class Regression(SupervisedTask):
     # Local linear models suffer from a far row much sooner than prototypes do.
     outlier_reach = 3
     levels_off = True
-    tries_linear_model = True
 
     def errors(self, level: Codebook, rows: Embedded) -> tuple[Array, Array]:
         # Doubled, so that the default is the squared error.
@@ -105,20 +107,50 @@ class Regression(SupervisedTask):
         settings = {"dropout": _DROPOUT, "residual": residual}
         return replace(level, temperature=_TEMPERATURE * distance), settings
 
+    def for_batch(self, level: Codebook, optimizer: Any) -> Codebook:
+        optimizer.dropout = _BATCH_DROPOUT
+        optimizer.residual *= _BATCH_MODEL_GAIN
+        return level.heated(_BATCH_HEATING)
+
     def gradient(
-        self, level: Codebook, scores: Scores, rows: Embedded, weights: Array
+        self, level: Codebook, scores: Scores, rows: Embedded, by_rows: bool = False
     ) -> tuple[Array, dict[str, Array]]:
         shares, values = scores.associate(), level.local_values(rows.Z)
         blended, y = np.einsum("kb,kmb->mb", shares, values), rows.targets.T.astype(shares.dtype)
-        pulls = -self.loss.gradient(y, blended) * weights
-        by_models = (shares[:, None] * pulls).reshape(-1, len(rows.Z)) @ rows.Z
+        pulls, errors = -self.loss.gradient(y, blended) * rows.weights, 2 * self.loss(y, blended)
+        if len(y) > 1:
+            # Each output counts by its own error, or a noisy one would place the cells.
+            sizes = errors @ rows.weights + _PRIOR_ROWS * errors.mean() + _ROUNDING_ERROR
+            pulls *= (sizes.min() / sizes)[:, None]
+        by_values = (shares[:, None] * pulls).reshape(-1, len(rows.Z))
+        slopes = {"models": (by_values @ rows.Z).reshape(len(level), len(pulls), -1)}
+        if by_rows and level.models is not None:
+            slopes["rows"] = by_values.T @ level.models.reshape(len(by_values), -1)[:, :-1]
         values -= blended
         shares *= np.einsum("kmb,mb->kb", values, pulls)
-        errors = 2 * self.loss(y, blended).sum(axis=0)
-        return errors, {"models": by_models.reshape(len(level), len(pulls), -1)}
+        return errors.sum(axis=0), slopes
 
     def validate(self, level: Codebook, held_out: Embedded) -> tuple[float, float]:
-        return 1.0, float(np.average(self.errors(level, held_out)[1], weights=held_out.weights))
+        """The loss is a geometric mean over the outputs, so that each counts by its own error."""
+        losses = 2 * self.loss(held_out.targets, level.blend(held_out.Z))
+        means = np.average(losses, axis=0, weights=held_out.weights) + _ROUNDING_ERROR
+        return 1.0, float(np.exp(np.log(means).mean()))
+
+    def raw_outputs(self, level: Codebook, rows: Embedded) -> Array:
+        return level.blend(rows.Z)
+
+    def linear_level(self, space: Space, coef: Array, rows: Embedded) -> Codebook:
+        mean, mass = cell_means(rows.Z, rows.weights, np.zeros(len(rows.Z), int), 1)
+        level = Codebook.of(space, mean[:, :-1].astype(space.precision), mass, 1.0)
+        return replace(level, models=coef.T[None].astype(space.precision, order="C"))
+
+    def finished(self, level: Codebook, rows: Embedded, gains: Array) -> Codebook:
+        """Give the outputs that gain nothing from the cells one model in all of them."""
+        if gains.all() or level.models is None:
+            return level
+        linear = fit_ridge(rows.take(slice(0, None, 1 + len(rows.Z) // _RIDGE_ROWS)))
+        models = np.where(gains[:, None], level.models, linear)
+        return replace(level, models=models.astype(level.models.dtype))
 
     def loss_of_one_row(self, mean_loss: float) -> float:
         return 2 * mean_loss

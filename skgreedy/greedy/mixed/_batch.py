@@ -4,19 +4,15 @@ from dataclasses import replace
 
 import numpy as np
 
+from skgreedy._core.folds import Folds
+from skgreedy._core.linear import fit_on_folds
 from skgreedy._core.losses import Loss
 from skgreedy._core.typing import Array
-from skgreedy.greedy.mixed._folds import Candidate, Folds
+from skgreedy.greedy.mixed._candidate import Candidate
 from skgreedy.greedy.mixed._kinds import Columns, OneDictionary
-from skgreedy.greedy.mixed._linear import RidgePath
-from skgreedy.greedy.mixed._loop import Context, Loop, curvature_scale
+from skgreedy.greedy.mixed._loop import Context, Loop
 from skgreedy.greedy.mixed._waves import fit_spectrum, fit_waves
 
-# The linear term's penalty falls by this factor, from so many times the largest variance.
-PENALTY_STEP, FIRST_PENALTY, MAX_PENALTIES = 4.0, 16.0, 32
-# The path ends once the loss is this share above its least, or gains less than the second share
-# with a penalty that is below every variance.
-PAST_BEST, NO_GAIN = 0.01, 1e-4
 # With less than this share of a constant's loss, the linear term is worth trying as the base of
 # the loop. Otherwise the other kinds would mostly have to undo it.
 LINEAR_BASE = 0.1
@@ -49,31 +45,11 @@ class Fit:
         return self.folds.gather(candidate.outputs)
 
     def _linear(self, loss: Loss, constant: Candidate) -> Candidate:
-        """Lower each output's penalty while that helps on held-out rows."""
-        folds, design, each = self.folds, self.columns.design, self.context.map
-        paths = each(lambda weights: RidgePath(design.Z, weights, folds.y), folds.weightings)
-        if not len(variances := paths[-1].variances):
+        design = self.columns.design
+        if not design.scaling.gain.any():
             return constant
-        zeros = np.zeros((design.Z.shape[1], self.n_outputs))
-        best = coefs = [np.vstack([zeros, output[0]]) for output in constant.outputs[:-1]]
-        scale = curvature_scale(loss, folds.y, folds.weights)
-        held = best_held = self._held(constant)
-        penalty = best_penalty = FIRST_PENALTY * PENALTY_STEP * variances[-1] * scale
-        for _ in range(MAX_PENALTIES):
-            penalty, loss = penalty / PENALTY_STEP, loss.adapted(folds.held_y, held)
-            coefs = each(lambda k: paths[k].fit(loss, penalty, coefs[k]), range(len(coefs)))  # noqa: B023
-            held = np.concatenate(list(map(RidgePath.predict, paths, coefs, folds.held_out)))
-            gains = folds.losses(loss, best_held) - folds.losses(loss, held)
-            gains /= folds.typical_losses(loss, held)
-            best = [np.where(gains > 0, *pair) for pair in zip(coefs, best, strict=True)]
-            best_held = np.where(gains > 0, held, best_held)
-            best_penalty = np.where(gains > 0, penalty, best_penalty)
-            spent = (gains < NO_GAIN) & (penalty / scale < variances[0]).all()
-            if (spent | (gains < -PAST_BEST)).all():
-                break
-        best.append(paths[-1].fit(loss, best_penalty, np.mean(best, axis=0)))
-        self.penalty = float(np.min(best_penalty / scale))
-        return Candidate(list(map(RidgePath.predict, paths, best)), [design.term(best[-1][:-1])])
+        outputs, coef, self.penalty = fit_on_folds(design.Z, self.folds, loss, self.context.map)
+        return Candidate(outputs, [design.term(coef[:-1])])
 
     def _better(self, loss: Loss, simple: Candidate, rich: Candidate) -> Candidate:
         evidence = self.folds.evidence(loss, self._held(rich), self._held(simple))

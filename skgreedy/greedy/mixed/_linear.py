@@ -1,25 +1,18 @@
-"""The linear term: ridge regression under any loss."""
+"""The linear term."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import Self
 
 import numpy as np
 
-from skgreedy._core.losses import Loss
-from skgreedy._core.parallel import row_blocks
+from skgreedy._core.linear import LinearFit, spectrum
 from skgreedy._core.saving import record
 from skgreedy._core.typing import Array
 from skgreedy.greedy._scaling import Scaling
 from skgreedy.greedy.dictionaries._ridges import affine_expression, project, widen_ridges
 from skgreedy.greedy.mixed._base import Grower, Start, Term
-from skgreedy.greedy.rules._lbfgs import minimise
 
-# Directions with less than this share of the largest variance are rounding error.
-ROUNDING = 1e-14
-# Steps of L-BFGS for each penalty, from the solution for the last one.
-N_STEPS = 8
 # A grower goes this share of a Newton step, with this penalty in rows.
 RATE, PENALTY = 0.5, 1e-9
 
@@ -60,12 +53,6 @@ class LinearTerm(Term):
         return replace(self, atoms=widen_ridges(self.atoms, n_new))
 
 
-def _spectrum(gram: Array) -> tuple[Array, Array]:
-    variances, axes = np.linalg.eigh(gram)
-    kept = variances > ROUNDING * variances.max(initial=0)
-    return variances[kept], axes[:, kept]
-
-
 class Design:
     """The standardised columns, or coordinates in the span of the rows if those are fewer."""
 
@@ -74,7 +61,7 @@ class Design:
         self.Z = self._standard = (X - scaling.mean) * scaling.gain
         self._dual: Array | None = None
         if X.shape[1] > len(X):
-            variances, axes = _spectrum(self.Z @ self.Z.T)
+            variances, axes = spectrum(self.Z @ self.Z.T)
             self.Z, self._dual = axes * np.sqrt(variances), axes / np.sqrt(variances)
 
     def slopes(self, coef: Array) -> Array:
@@ -83,63 +70,6 @@ class Design:
 
     def term(self, coef: Array) -> LinearTerm:
         return LinearTerm.of(self.slopes(coef), self.scaling)
-
-
-class LinearFit:
-    """Fits of a design on one weighting of its rows. Coefficients end with the intercept."""
-
-    def __init__(self, Z: Array, weights: Array) -> None:
-        self.Z, self.weights, self.total = Z, weights, weights.sum()
-        self.centre, gram = weights @ Z / self.total, np.zeros((Z.shape[1],) * 2)
-        for rows in row_blocks(len(Z), 8 * Z.shape[1], min_rows=1024):
-            block = (Z[rows] - self.centre) * np.sqrt(weights[rows, None])
-            gram += block.T @ block
-        self.variances, self.axes = _spectrum(gram)
-
-    def predict(self, coef: Array, rows: Array | slice = slice(None)) -> Array:
-        return self.Z[rows] @ coef[:-1] + coef[-1]
-
-    def products(self, gradient: Array) -> Array:
-        return np.vstack([self.Z.T @ gradient, gradient.sum(axis=0)])
-
-    def solve(self, products: Array, curvature: Array | float, penalty: Array | float) -> Array:
-        """Divide by the Hessian that each output would have if all rows shared a curvature."""
-        along = self.axes.T @ (products[:-1] - np.outer(self.centre, products[-1]))
-        slopes = self.axes @ (along / (self.variances[:, None] * curvature + penalty))
-        return np.vstack([slopes, products[-1] / (self.total * curvature) - self.centre @ slopes])
-
-
-class RidgePath(LinearFit):
-    """Penalised fits of one target."""
-
-    def __init__(self, Z: Array, weights: Array, y: Array) -> None:
-        super().__init__(Z, weights)
-        self.y = y
-
-    @cached_property
-    def _moments(self) -> Array:
-        return self.products(self.weights[:, None] * self.y)
-
-    def fit(self, loss: Loss, penalty: Array, start: Array) -> Array:
-        if loss.is_quadratic:
-            return self.solve(self._moments, 1.0, penalty)
-        y, weights, shape = self.y, self.weights, start.shape
-        curvature = weights @ loss.derivatives(y, self.predict(start))[1] / self.total + 1e-100
-
-        def objective(point: Array) -> tuple[float, Array]:
-            coef = point.reshape(shape)
-            predicted, pull = self.predict(coef), penalty * coef[:-1]
-            gradient = self.products(weights[:, None] * loss.gradient(y, predicted))
-            gradient[:-1] += pull
-            return loss.total(y, predicted, weights) + np.vdot(
-                pull, coef[:-1]
-            ) / 2, gradient.ravel()
-
-        def solve(vector: Array) -> Array:
-            return self.solve(vector.reshape(shape), curvature, penalty).ravel()
-
-        with np.errstate(over="ignore", invalid="ignore"):
-            return minimise(objective, start.ravel(), solve, N_STEPS).reshape(shape)
 
 
 class LinearGrower(Grower):

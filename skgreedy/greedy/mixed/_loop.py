@@ -13,11 +13,13 @@ import numpy as np
 from scipy.linalg import solve_triangular
 from scipy.optimize import nnls
 
+from skgreedy._core.folds import Folds
+from skgreedy._core.linear import curvature_scale
 from skgreedy._core.losses import Loss
 from skgreedy._core.parallel import ThreadMap
 from skgreedy._core.typing import Array
 from skgreedy.greedy.mixed._base import Start
-from skgreedy.greedy.mixed._folds import Candidate, Folds
+from skgreedy.greedy.mixed._candidate import Candidate
 from skgreedy.greedy.mixed._kinds import Kinds
 
 MAX_ROUNDS = 64
@@ -43,17 +45,6 @@ class Context:
     show_progress: Callable[[int], None]
     # The training RMS error at which to stop, or 0.
     tol: float
-
-
-def curvature_scale(loss: Loss, y: Array, weights: Array) -> Array:
-    """Return a typical row's curvature on each output, under the best constant."""
-    if loss.has_units:
-        return np.ones(y.shape[1])
-    constant = loss.constant(y, weights)[None]
-    mean = loss.inverse_link(constant)
-    curvature = loss.derivatives(mean, constant)[1][0]
-    joined = loss(mean, constant).shape != mean.shape
-    return np.maximum(np.full(len(curvature), curvature.mean()) if joined else curvature, 1e-12)
 
 
 def _project(

@@ -6,13 +6,13 @@ weight of the whole past, so each new chunk moves it by about that chunk's share
 
 import numpy as np
 
+from skgreedy._core.folds import Folds
+from skgreedy._core.linear import curvature_scale
 from skgreedy._core.losses import Loss
 from skgreedy._core.samples import Samples
 from skgreedy._core.typing import Array
 from skgreedy.greedy.mixed._base import Grower, Start, Term
-from skgreedy.greedy.mixed._folds import Folds
 from skgreedy.greedy.mixed._kinds import Columns, OneDictionary
-from skgreedy.greedy.mixed._loop import curvature_scale
 
 # Rounds go on while they lower the held-out loss by this share, as after a surprise.
 MAX_ROUNDS, MIN_GAIN = 48, 0.02

@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from skgreedy._core.folds import Folds
 from skgreedy._core.holdout import Holdout
 from skgreedy._core.losses import Loss, named_loss, typical_size
 from skgreedy._core.parallel import one_blas_thread, thread_map
@@ -12,7 +13,6 @@ from skgreedy._core.typing import Array
 from skgreedy.greedy._scaling import Scaling
 from skgreedy.greedy.mixed._base import Term
 from skgreedy.greedy.mixed._batch import Fit
-from skgreedy.greedy.mixed._folds import Folds
 from skgreedy.greedy.mixed._kinds import Columns, OneDictionary
 from skgreedy.greedy.mixed._linear import LinearTerm
 from skgreedy.greedy.mixed._loop import Context

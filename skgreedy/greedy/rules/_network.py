@@ -10,11 +10,11 @@ factor at the cost of a gradient each.
 import numpy as np
 from scipy.linalg import get_blas_funcs, get_lapack_funcs
 
+from skgreedy._core.lbfgs import Solve, minimise
 from skgreedy._core.losses import Loss
 from skgreedy._core.typing import Array
 from skgreedy.greedy.dictionaries._ridge_search import Activation, lengths
 from skgreedy.greedy.rules._gram import orthonormaliser
-from skgreedy.greedy.rules._lbfgs import Solve, minimise
 
 # Standardised rows, targets and weights, with one column for each row of data.
 Block = tuple[Array, Array, Array]

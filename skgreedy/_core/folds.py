@@ -1,14 +1,12 @@
-"""Models that are grown in step: one on each fold, and the last on all rows."""
+"""Models that are fitted in step, one on each fold and the last on all rows, and their judge."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
 
 import numpy as np
 
 from skgreedy._core.holdout import Split
 from skgreedy._core.losses import Loss
 from skgreedy._core.typing import Array
-from skgreedy.greedy.mixed._base import Term
 
 # Under a robust loss, the typical loss of a row counts none above this quantile.
 ROBUST_QUANTILE = 0.8
@@ -57,23 +55,3 @@ class Folds:
         mean = self.held_weights @ gains / self.held_weights.sum()
         scatter = np.sqrt(self.held_weights**2 @ (gains - mean) ** 2) / self.held_weights.sum()
         return mean / (scatter + 1e-15)
-
-
-@dataclass(frozen=True)
-class Candidate:
-    """Each model's raw predictions on all rows, and the last model's terms but for a constant."""
-
-    outputs: list[Array]
-    terms: list[Term]
-    stop_reason: str = "validation"
-
-    def where(self, chosen: Array, other: "Candidate") -> "Candidate":
-        """Return this one's `chosen` outputs, and the other's for the rest."""
-        if chosen.all() or not chosen.any():
-            return self if chosen.all() else other
-        outputs = [
-            np.where(chosen, *pair) for pair in zip(self.outputs, other.outputs, strict=True)
-        ]
-        terms = [term.mapped(np.diag(~chosen)) for term in other.terms]
-        terms += [term.mapped(np.diag(chosen)) for term in self.terms]
-        return replace(self, outputs=outputs, terms=terms)
