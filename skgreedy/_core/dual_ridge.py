@@ -1,6 +1,6 @@
 """Ridge regression with more columns than rows, where one decomposition serves every fold."""
 
-from typing import NamedTuple
+from functools import cache
 
 import numpy as np
 from scipy.optimize import minimize_scalar
@@ -12,19 +12,14 @@ _PENALTIES = np.logspace(-5, 2, 22)  # Relative to the mean variance in the span
 _LOG_FACTORS = (-2.0, 6.0)  # Bounds on what turns predicted indicators into logits.
 
 
-class DualRidge(NamedTuple):
-    # One column an output, ending with the intercept.
-    coef: Array
-    # What each row is predicted to be by a fit without it.
-    held: Array
-
-
 def fit_dual_ridge(
-    Z: Array, y: Array, weights: Array, blocks: list[Array], shared: bool
-) -> DualRidge:
-    """Choose each output's penalty, or a `shared` one, by leaving out one row at a time.
+    Z: Array, y: Array, weights: Array, blocks: list[Array], exchangeable: bool, classes: bool
+) -> tuple[Array, Array]:
+    """Return the coefficients, then the intercept, and the outputs on each block without it.
 
-    The rows of each of the `blocks` are left out together, and then they alone judge. Z is spoiled.
+    The penalty is chosen by leaving out one row at a time if rows are `exchangeable`, and otherwise
+    one block. For the indicators of `classes` it is shared, and the outputs are calibrated logits.
+    Z is spoiled.
     """
     weights = weights / weights.mean()
     root, share = np.sqrt(weights)[:, None], weights / weights.sum()
@@ -35,29 +30,39 @@ def fit_dual_ridge(
     typical = np.trace(gram) / len(Z) or 1.0
     # The intercept has no penalty: it acts as a column that outweighs all others.
     variances, axes = np.linalg.eigh(gram + 1e6 * typical * (root @ root.T))
-    inverses = 1 / (variances.clip(0)[:, None] + typical * _PENALTIES)
+    inverses = 1 / (variances.clip(0) + typical * _PENALTIES[:, None])
     along = axes.T @ ((y - mean) * root)
-    duals = (axes @ (inverses[:, :, None] * along[:, None]).reshape(len(Z), -1)).reshape(
-        len(Z), len(_PENALTIES), -1
-    )
-    errors = duals / (axes**2 @ inverses)[:, :, None]
-    for rows in blocks:
-        for k, inverse in enumerate(inverses.T):
-            errors[rows, k] = np.linalg.solve(axes[rows] * inverse @ axes[rows].T, duals[rows, k])
-    squares = (errors[np.concatenate(blocks)] if blocks else errors) ** 2
-    best = squares.sum(axis=(0, 2) if shared else 0).argmin(axis=0)
-    chosen = slice(None), best, np.arange(y.shape[1])
-    slopes = (Z.T @ duals[chosen].astype(Z.dtype)).astype(float)
-    return DualRidge(np.vstack([slopes, mean - centre @ slopes]), y - errors[chosen] / root)
+    duals = np.tensordot(axes, inverses[:, :, None] * along, (1, 1)).swapaxes(0, 1)
+
+    @cache
+    def block_errors(k: int) -> Array:
+        systems = ((axes[rows] * inverses[k] @ axes[rows].T, duals[k, rows]) for rows in blocks)
+        return np.concatenate([np.linalg.solve(*system) for system in systems])
+
+    judges = held_out = np.concatenate(blocks)
+    if exchangeable:
+        judges, errors = np.arange(len(Z)), duals / (inverses @ (axes**2).T)[:, :, None]
+    else:
+        errors = np.array([block_errors(k) for k in range(len(_PENALTIES))])
+    outputs = np.arange(y.shape[1])
+    best = (errors**2).sum(axis=(1, 2) if classes else 1).argmin(axis=0) + 0 * outputs
+    slopes = (Z.T @ duals[best, :, outputs].T.astype(Z.dtype)).astype(float)
+    held = np.column_stack([block_errors(k)[:, output] for output, k in enumerate(best.tolist())])
+    factor = 1.0
+    if classes:
+        judged = y[judges] - errors[best[0]] / root[judges]
+        factor = _logit_factor(y[judges], judged, weights[judges])
+    coef = np.vstack([slopes, mean - centre @ slopes])
+    return factor * coef, factor * (y[held_out] - held / root[held_out])
 
 
-def as_logits(ridge: DualRidge, y: Array, weights: Array, judges: Array) -> DualRidge:
-    """Scale a fit of the classes' indicators to the least log loss on the held-out `judges`."""
-    loss, held, weights = LogLoss(), ridge.held[judges], weights[judges]
-    targets = loss.tempered(y[judges])
+def _logit_factor(y: Array, predicted: Array, weights: Array) -> float:
+    """Return what turns predictions of the classes' indicators into the best logits."""
+    loss = LogLoss()
+    targets = loss.tempered(y)
     best = minimize_scalar(
-        lambda log: loss.total(targets, np.exp(log) * held, weights),
+        lambda log: loss.total(targets, np.exp(log) * predicted, weights),
         bounds=_LOG_FACTORS,
         options={"xatol": 0.02},
     )
-    return DualRidge(*(np.exp(best.x) * part for part in ridge))
+    return float(np.exp(best.x))

@@ -200,7 +200,7 @@ class AnnealingModel(Learner):
 
     def _winners(self, X: Array) -> Array:
         """Return the leaf that wins each row of features, for `apply` and the table alike."""
-        return self._answer(Codebook.winners, X)
+        return self._answer(self._task.winners, X)
 
     def _widened(self, model: PrototypeModel, state: Stream, n_new: int) -> tuple[Any, Any]:
         shape = self._shape(len(self._encoder_.features))

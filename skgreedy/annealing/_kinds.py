@@ -67,6 +67,22 @@ class PrototypeClassifier(Classifier, AnnealingModel):
         """
         return np.log(self.predict_proba(X))
 
+    def score_samples(self, X: Data) -> Array:
+        """Return a score that is higher for rows like the training rows, to detect novelty.
+
+        It is the log density of the prototypes' mixture under the learned metric, but for a
+        constant. Set a threshold from a low quantile of the scores of known rows.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features)
+
+        Returns
+        -------
+        ndarray of shape (n_samples,)
+        """
+        return self._apply(partial(self._answer, readers.familiarity), X)
+
     def _outputs(self, X: Array) -> Array:
         return self._answer(partial(readers.posterior, len(self.classes_)), X)
 

@@ -17,6 +17,13 @@ def likeliest_class(n_classes: int, level: Codebook, Z: Array, beam: Array | Non
     return posterior(n_classes, level, Z, beam).argmax(axis=1)
 
 
+def familiarity(level: Codebook, Z: Array, beam: Array | None) -> Array:
+    """The logarithm of the sum of exp(bias - d / temperature): a density, but for a constant."""
+    _, top, totals = associate(level.score(Z, beam).values, np.ones(len(Z), Z.dtype))
+    own = level.space.from_centre(Z[:, :-1], level.metric) / level.temperature
+    return top.astype(float) + np.log(totals) - own
+
+
 def outputs(level: Codebook, Z: Array, beam: Array | None) -> Array:
     assert level.outputs is not None
     return level.outputs[0] + level.outputs[1] * level.blend(Z)

@@ -50,6 +50,12 @@ def true_squares(z: Array, points: Array) -> Array:
     return (np.where(alike, 0, expanded(z) - expanded(points)).astype(float) ** 2).sum(axis=-1)
 
 
+def _stretched(points: Array, metric: Array | None) -> Array:
+    if metric is None:
+        return points
+    return points @ metric if metric.ndim == 2 else points * metric
+
+
 @record
 @dataclass(frozen=True)
 class Space:
@@ -142,10 +148,7 @@ class Space:
         """
         lines = np.empty((len(points), points.shape[1] + 1), points.dtype)
         if self.euclidean:
-            if metric is None:
-                stretched = points
-            else:
-                stretched = points @ metric if metric.ndim == 2 else points * metric
+            stretched = _stretched(points, metric)
             np.multiply(stretched, 2 * factor, out=lines[:, :-1])
             lines[:, -1] = -factor * np.einsum("ij,ij->i", stretched, points)
         else:
@@ -154,11 +157,12 @@ class Space:
             lines[:, :-1], lines[:, -1] = slopes * weights, (constants * weights).sum(axis=1)
         return lines
 
-    def from_centre(self, points: Array) -> Array:
-        """Return d(point, centre)."""
+    def from_centre(self, points: Array, metric: Array | None = None) -> Array:
+        """Return d(point, centre), under a `metric` as in `affine`."""
         if self.euclidean:
-            return np.einsum("ij,ij->i", points, points)
-        return resolve(self.divergence)(self.restore(points), self.centre) @ self._column_weights()
+            return np.einsum("ij,ij->i", _stretched(points, metric), points)
+        weights = self._column_weights() * (1 if metric is None else metric)
+        return resolve(self.divergence)(self.restore(points), self.centre) @ weights
 
     def pairwise(self, points: Array) -> Array:
         """Return d(points[i], points[j])."""

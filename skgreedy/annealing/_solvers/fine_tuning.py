@@ -30,14 +30,16 @@ _STEPS_A_ROOT_ROW, _MIN_STEPS = 12, 60  # The steps grow as the square root of t
 # The shares of the steps after which held-out rows judge. Noisy targets are best learned briefly.
 _ROUNDS = (1 / 32, 1 / 16, *np.linspace(0, 1, 9)[1:].tolist())
 _HEATED_ROUNDS = range(2, 8)  # The last rounds settle at a fixed temperature.
+_MIN_JUDGES = 100  # No held-out row counts for more than one in so many.
 _PATIENCE = 2  # Rounds without a gain.
-_TOLERATED_ROWS = 2  # A later round stands unless it loses more than so many unlucky rows would.
+_TOLERATED_ROWS = 4  # A later round stands unless it loses more than so many unlucky rows would.
 # The rate is level for a third of the steps, and then falls to this share, for narrow and wide X.
-_RATE_DECAY, _LAST_RATE = 1.5, (0.3, 0.0)
+_RATE_DECAY, _LAST_RATE = 1.5, (0.6, 0.0)
 # The result is an average of every so many steps, mostly over the last one in so many of them.
 _AVERAGING_PERIOD, _AVERAGED = 4, 8.0
 _LEARNED = ("points", "bias", "log_weights", "mixing", "models")
-_POINT_GAIN = 1.6  # On narrow X, whose steps are averaged, they can be longer than a stream's.
+# On narrow X with fewer rows than this, the steps are few, and so longer by up to a factor.
+_AMPLE_ROWS, _MAX_GAIN = 12_000, 1.6
 _WARP_RATE = 0.015  # In the logarithm of a slope.
 _MARGIN_HEATING = 1.35  # Tuning a little hotter than is calibrated widens the margins.
 _OVERFIT_HEATING = 1.5  # A model that held-out rows heated less than this is not too large.
@@ -52,6 +54,11 @@ _MIN_PRIOR = 0.01  # Of the largest mass. It keeps a rare class predictable with
 def holds_out_at_random(holdout: Holdout) -> bool:
     """If not, the held-out rows may be unlike the others, and need a whole fit that sees them."""
     return holdout.cv is None and holdout.groups is None
+
+
+def levelled_weights(weights: Array) -> Array:
+    """Bound the weights of held-out rows, so that no verdict hangs on a few heavy ones."""
+    return np.minimum(weights, max(weights.sum() / _MIN_JUDGES, np.median(weights)))
 
 
 class Verdict(NamedTuple):
@@ -94,7 +101,10 @@ class Trial:
     ) -> None:
         self._rows, self._train, self._task, self._rng = rows, split[0], settings.task, rng
         self.is_tuned, self._each = settings.fine_tune and len(level) > 1, each
-        self._held_out = rows.take(split[1]) if len(split[1]) else None
+        self._held_out = None
+        if len(split[1]):
+            weights = levelled_weights(rows.weights[split[1]])
+            self._held_out = rows.take(split[1])._replace(weights=weights)
         self._sample = sample = rows.take(rng.permutation(split[0])[:_SAMPLE_ROWS])
         self.given, self.rounds, self._warp = given, list[tuple[_Iterate, Verdict]](), None
         if self.is_tuned:
@@ -106,7 +116,8 @@ class Trial:
             if tied:
                 self._tie_to_classes(level)
             level = self._task.for_batch(level, self._optimizer)
-            self._optimizer.radius *= by_width(level.width, _POINT_GAIN, 1)
+            gain = float(np.clip(np.cbrt(_AMPLE_ROWS / len(self._train)), 1, _MAX_GAIN))
+            self._optimizer.gain = by_width(level.width, gain, 1)
             self._first_temperature, level = level.temperature, level.heated(self.given.heating)
             if level.space.warp and rows.beam is None:
                 # The rows are warped already, so the pieces that are tuned lie on top of that.
@@ -189,8 +200,10 @@ class Trial:
 
     def _next_batch(self) -> tuple[Array, Embedded]:
         while len(self._queue) < self._batch:
-            self._odds = self._task.sampling_odds(self._errors)
-            drawn = self._train[self._rng.random(len(self._train)) < self._odds[self._train]]
+            # A heavy row comes often, since one rare, large step would undo many others.
+            self._odds = self._task.sampling_odds(self._errors) * np.maximum(self._rows.weights, 1)
+            counts = self._odds[self._train] + self._rng.random(len(self._train))
+            drawn = self._train.repeat(counts.astype(int))
             self._queue = np.concatenate([self._queue, self._rng.permutation(drawn)])
         chosen, self._queue = self._queue[: self._batch], self._queue[self._batch :]
         rows = self._rows.take(chosen)

@@ -15,18 +15,23 @@ from skgreedy.annealing._model.codebook import Codebook, Embedded
 from skgreedy.annealing._model.space import Space
 from skgreedy.annealing._solvers import linear
 from skgreedy.annealing._solvers.annealer import Log, anneal_for_task, draw_for_annealing
-from skgreedy.annealing._solvers.fine_tuning import Trial, Verdict, holds_out_at_random, tune
+from skgreedy.annealing._solvers.fine_tuning import (
+    Trial,
+    Verdict,
+    holds_out_at_random,
+    levelled_weights,
+    tune,
+)
 from skgreedy.annealing._solvers.scaling import neighbours_loss, supervised_space
 from skgreedy.annealing._solvers.settings import Problem, Solution
 
 _ROWS_TO_VALIDATE, _MAX_FOLDS = 1500, 4  # Fewer rows than this need several folds for a verdict.
 _REFIT_ROWS = 5000  # Up to here, held-out rows are missed enough to pay for a second fit.
 _SHRINK = 4  # Each size tried is this many times smaller: finer steps drown in the noise.
-_LEAST_TUNED = 6  # Fewer prototypes add little to the linear model.
+_LEAST_TUNED = 16  # Early stopping serves better than a size between this and the linear model.
 # With fewer rows a column, scales that had seen the held-out rows would flatter the model.
 _ROWS_TO_SHARE_SCALES = 20
-# The standard errors by which a model must beat the linear one, and more with few rows a column.
-_MIN_EVIDENCE = 0.3
+_MIN_EVIDENCE = 0.3  # The standard errors by which a model must beat the linear one.
 
 
 class _Sized(NamedTuple):
@@ -92,7 +97,9 @@ class _Search:
     @cached_property
     def _folds(self) -> Folds:
         vectors = self.task.as_vectors(self.samples.y)
-        return Folds(vectors, self.samples.weights, self.splits, self.task.loss)
+        folds = Folds(vectors, self.samples.weights, self.splits, self.task.loss)
+        folds.held_weights = levelled_weights(folds.held_weights)
+        return folds
 
     def _annealed(
         self, size: int, space: Space, rows: Embedded, train: Array
@@ -157,8 +164,7 @@ class _Search:
         ):
             return np.ones(1, bool)
         held = np.concatenate([trial.held_outputs(best.verdict.sharpness) for trial in best.trials])
-        needed = _MIN_EVIDENCE + min(self.width / self.n_rows, 1)
-        return self._folds.evidence(self.task.loss, held, self._line.held) > needed
+        return self._folds.evidence(self.task.loss, held, self._line.held) > _MIN_EVIDENCE
 
     def _finished_line(self) -> tuple[Codebook, Embedded, Log]:
         rows = self._embedded(self._line.level.space)[1]

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from skgreedy._core.dual_ridge import as_logits, fit_dual_ridge
+from skgreedy._core.dual_ridge import fit_dual_ridge
 from skgreedy._core.folds import Folds
 from skgreedy._core.holdout import Split
 from skgreedy._core.linear import fit_on_folds
@@ -45,18 +45,14 @@ def fit_linear(
     each: ThreadMap,
 ) -> LinearModel:
     """Choose the penalty on `splits`. If they were made `at_random`, others may stand in."""
-    task, n_rows = settings.task, len(samples.X)
+    task = settings.task
     if len(splits[0][0]) > _MAX_ROWS:
         samples, splits = _thinned(samples, splits, task, rng)
     space, z = linear_space(samples, settings, rng)
     vectors, weights = task.as_vectors(samples.y).astype(float), samples.weights
     held_out = [test for _, test in splits]
     if is_wide(z):
-        ridge = fit_dual_ridge(z, vectors, weights, [] if at_random else held_out, task.calibrates)
-        if task.calibrates:
-            judges = np.arange(n_rows) if at_random else np.concatenate(held_out)
-            ridge = as_logits(ridge, vectors, weights, judges)
-        coef, held = ridge.coef, ridge.held[np.concatenate(held_out)]
+        coef, held = fit_dual_ridge(z, vectors, weights, held_out, at_random, task.calibrates)
     else:
         folds = Folds(vectors, weights, splits, task.loss)
         outputs, coef, _ = fit_on_folds(z, folds, task.loss, each)

@@ -84,6 +84,8 @@ class Optimizer:
     shrinkage: float = 0.0
     # A factor on the steps of the columns' weights.
     weighting: float = 1.0
+    # A factor on the steps of the points, the mixing matrix and the local models.
+    gain: float = 1.0
     n_steps: int = 0
     moments: dict[str, Array] = field(default_factory=dict)
 
@@ -152,12 +154,14 @@ class Optimizer:
         rate, width = float(rate * min(1, self.n_steps / _WARM_UP_STEPS)), level.width
         damping = by_width(width, *_DAMPING)
         pulls = pulls.astype(level.points.dtype, copy=False)
-        moved: dict[str, Any] = {"points": self._move_points(level, pulls, rate, damping)}
+        moved: dict[str, Any] = {
+            "points": self._move_points(level, pulls, rate * self.gain, damping)
+        }
         lengths = {
             "bias": _BIAS_RATE,
             "log_weights": _WEIGHT_RATE * self.weighting,
-            "mixing": by_width(width, _MIXING_RATE, 0) / np.sqrt(width),
-            "models": _MODEL_RATE * self.residual,
+            "mixing": by_width(width, _MIXING_RATE, 0) * self.gain / np.sqrt(width),
+            "models": _MODEL_RATE * self.residual * self.gain,
         }
         for name, slope in slopes.items():
             value = getattr(level, name)

@@ -22,14 +22,15 @@ _CENTRING_ROWS = 1000  # Enough for a centre and a typical distance.
 _BINS = 8  # Coarse enough that each bin's mean target is reliable.
 _MIN_RELEVANCE = 0.003  # No column is silenced: it may matter together with others.
 # Powers of a column's relevance that the candidate scalings multiply it by. The first is usually
-# best, the second suits many idle columns, and the third goes with scaling by the range.
-_MILD_POWER, _STRONG_POWER, _RANGE_POWER = 0.25, 0.5, 0.125
+# best, the second suits many idle columns, the third goes with scaling by the range, and the last
+# finds a few columns among thousands.
+_MILD_POWER, _STRONG_POWER, _RANGE_POWER, _SPARSE_POWER = 0.25, 0.5, 0.125, 1.5
 _ROWS_A_QUERY = 3  # The other rows are the neighbours.
 _NEIGHBOURS = 5  # Their vote judges a scaling as a prototype model would, but at once.
 _MIN_QUERIES = 10  # With fewer, the votes are noise.
 # The ends of a warp's pieces. The outer ones are short, so that a long tail can be drawn in.
-_QUANTILES = np.r_[0, 0.02, np.linspace(0, 1, 11)[1:-1], 0.98, 1]
-_WARP_POWER = 0.7  # A warp starts this share of the way to normal scores, on a log scale.
+_QUANTILES = np.r_[0, 0.002, 0.007, 0.025, np.arange(1, 8) / 8, 0.975, 0.993, 0.998, 1]
+_WARP_POWER = 0.8  # A warp starts this share of the way to normal scores, on a log scale.
 _THINNEST_PIECE = 1e-6  # Of the range. Float32 could not tell the ends of a thinner one apart.
 
 
@@ -107,11 +108,11 @@ def _are_alike(ranges: Array, settings: AnnealingSettings) -> bool:
 def _quantile_warp(z: Array, power: float) -> Warp:
     """Return a warp that goes part of the way, by `power`, to making each column Gaussian."""
     ends = np.sort(z, axis=0)[np.round(_QUANTILES * (len(z) - 1)).astype(int)]
-    lengths, normal = np.diff(ends, axis=0), np.diff(ndtri(_QUANTILES.clip(1e-3, 1 - 1e-3)))
+    lengths, normal = np.diff(ends, axis=0), np.diff(ndtri(_QUANTILES.clip(3e-4, 1 - 3e-4)))
     filled = lengths > _THINNEST_PIECE * lengths.sum(axis=0)
     slopes = filled * (normal[:, None] / np.where(filled, lengths, 1)) ** power
     # Long tails are drawn in, but short ones are not drawn out.
-    steepest = slopes[len(slopes) // 4 : -(len(slopes) // 4)].max(axis=0)
+    steepest = slopes[(_QUANTILES[:-1] >= 0.25) & (_QUANTILES[1:] <= 0.75)].max(axis=0)
     slopes = np.minimum(slopes, np.where(steepest > 0, steepest, np.inf))
     # A column keeps its range, and a piece that holds no rows keeps its length.
     slopes *= lengths.sum(axis=0) / ((slopes * lengths).sum(axis=0) + 1e-300)
@@ -186,6 +187,7 @@ def _rescale(
         deviations / relevance**_MILD_POWER,
         deviations / relevance**_STRONG_POWER,
         ranges / relevance**_RANGE_POWER,
+        deviations / relevance**_SPARSE_POWER,
     ]
     candidates = [np.where(varying, units, units.max()) for units in candidates]
     # The first candidate stands unless another is better by so many standard errors.

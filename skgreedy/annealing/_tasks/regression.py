@@ -18,8 +18,7 @@ _ROUNDING_ERROR = 1e-11  # A mean square below this is what float32 leaves of an
 _UNIT_TOLERANCE = (1, 30)  # Narrow and wide. Only many columns are likely to be of one kind.
 _TEMPERATURE = 2.0  # In typical distances to a prototype, so that neighbouring models blend.
 _DROPOUT = 0.1  # Keeps a local model from relying on its neighbours.
-# Averaged steps can be longer, and many passes need more smoothing than one.
-_BATCH_MODEL_GAIN, _BATCH_DROPOUT, _BATCH_HEATING = 1.5, 0.2, 1.5
+_BATCH_DROPOUT, _BATCH_HEATING = 0.2, 1.5  # Many passes need more smoothing than one.
 _PRIOR_ROWS = 2  # An output's error counts as if so many more rows had the mean of all outputs'.
 
 
@@ -109,7 +108,6 @@ class Regression(SupervisedTask):
 
     def for_batch(self, level: Codebook, optimizer: Any) -> Codebook:
         optimizer.dropout = _BATCH_DROPOUT
-        optimizer.residual *= _BATCH_MODEL_GAIN
         return level.heated(_BATCH_HEATING)
 
     def gradient(
