@@ -89,7 +89,12 @@ def test_models_of_every_format_open_whole_and_learn_on(path, history):
         saved, expected, later_score = pickle.load(file)[history]
     # Saved again, in the present format.
     model = pickle.loads(pickle.dumps(pickle.loads(saved)))
-    assert_same(answers(model), expected)
+    found = answers(model)
+    if "classes_" in expected and "apply" in expected:
+        # In format 1, `apply` could name a prototype of another class than `predict`.
+        agreed = expected["prototype_labels_"][expected["apply"]] == expected["predict"]
+        expected["apply"], found["apply"] = expected["apply"][agreed], found["apply"][agreed]
+    assert_same(found, expected)
     FIXTURES["learn_on"](model, history)
     if later_score is not None:
         assert model.score(X[-2000:], y[-2000:]) > later_score - 0.05 * abs(later_score)

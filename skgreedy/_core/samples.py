@@ -128,7 +128,8 @@ class Summary:
         counts = np.bincount(labels)
         quota = max(_SUMMARY_SIZE * _ROWS_A_GROUP // X.shape[1] // len(counts), _ROWS_A_GROUP)
         step = np.maximum(counts / quota, 1)[labels]
-        some = np.flatnonzero(np.random.default_rng(0).random(len(X)) * step < 1)
+        # Not a seed that may have drawn the rows themselves, which would bias the sample.
+        some = np.flatnonzero(np.random.default_rng(X.shape).random(len(X)) * step < 1)
         X, weights, labels = X[some].astype(float), (weights * step)[some], labels[some]
         n_classes = int(labels.max()) + 1
         keys, group_of, counts = np.unique(

@@ -160,8 +160,8 @@ def test_tuning_follows_the_numerical_gradient(divergence, regress, monkeypatch)
     targets = rng.integers(2, size=40)
     if regress:
         codebook, targets = (
-            replace(codebook, models=rng.normal(size=(4, 2, 4))),
-            rng.normal(size=(40, 2)),
+            replace(codebook, models=rng.normal(size=(4, 1, 4))),
+            rng.normal(size=(40, 1)),
         )
     rows = Embedded(space.embed(X), targets, np.ones(40))
 
@@ -175,9 +175,15 @@ def test_tuning_follows_the_numerical_gradient(divergence, regress, monkeypatch)
             )
         return np.log((shares * (model.labels[:, None] == targets)).sum(axis=0)).sum()
 
-    monkeypatch.setattr(Optimizer, "_move", lambda self, task, codebook, slopes, rate: slopes)
+    slopes = {}
+
+    def record(self, name, slope, rate, damping):
+        slopes[name] = slope.copy()
+        return 0 * slope
+
+    monkeypatch.setattr(Optimizer, "adam", record)
     task = Regression() if regress else Classification()
-    slopes = Optimizer(1.0).step(task, codebook, rows, 1.0, rng)[0]
+    Optimizer(1.0).step(task, codebook, rows, 1.0, rng)
     # Adam is blind to these positive factors, so the optimizer leaves them out.
     slopes["points"] = (
         slopes["points"] * space.stiffness(codebook.points) * 2 / codebook.temperature

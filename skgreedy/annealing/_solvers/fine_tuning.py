@@ -1,6 +1,7 @@
 """Fine-tune and calibrate annealed prototypes: those of a flat model, or one level of a tree."""
 
 from collections.abc import Sequence
+from contextlib import nullcontext
 from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
@@ -8,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from skgreedy._core.holdout import Holdout, Split
-from skgreedy._core.parallel import ThreadMap
+from skgreedy._core.parallel import ThreadMap, one_blas_thread
 from skgreedy._core.progress import progress
 from skgreedy._core.typing import Array
 from skgreedy.annealing._model.codebook import Codebook, Embedded
@@ -30,7 +31,7 @@ _STEPS_A_ROOT_ROW, _MIN_STEPS = 12, 60  # The steps grow as the square root of t
 # The shares of the steps after which held-out rows judge. Noisy targets are best learned briefly.
 _ROUNDS = (1 / 32, 1 / 16, *np.linspace(0, 1, 9)[1:].tolist())
 _HEATED_ROUNDS = range(2, 8)  # The last rounds settle at a fixed temperature.
-_MIN_JUDGES = 100  # No held-out row counts for more than one in so many.
+_MAX_SAY = 5  # No held-out row counts for more than so many of mean weight.
 _PATIENCE = 2  # Rounds without a gain.
 _TOLERATED_ROWS = 4  # A later round stands unless it loses more than so many unlucky rows would.
 # The rate is level for a third of the steps, and then falls to this share, for narrow and wide X.
@@ -43,6 +44,7 @@ _AMPLE_ROWS, _MAX_GAIN = 12_000, 1.6
 _WARP_RATE = 0.015  # In the logarithm of a slope.
 _MARGIN_HEATING = 1.35  # Tuning a little hotter than is calibrated widens the margins.
 _OVERFIT_HEATING = 1.5  # A model that held-out rows heated less than this is not too large.
+_MAX_HEATING = 2.0  # Held-out rows that ask for more are unlike the rest.
 _ERROR_DECAY = 8  # A row that was wrong stays likely to be drawn for a few passes.
 _FINISH_RATE, _FINISH_SHARE = 0.5, 6  # Held-out rows join for a sixth more steps, gently.
 # A tree's level cannot shrink to suit its rows. With more numbers to learn from each than this,
@@ -58,7 +60,7 @@ def holds_out_at_random(holdout: Holdout) -> bool:
 
 def levelled_weights(weights: Array) -> Array:
     """Bound the weights of held-out rows, so that no verdict hangs on a few heavy ones."""
-    return np.minimum(weights, max(weights.sum() / _MIN_JUDGES, np.median(weights)))
+    return np.minimum(weights, _MAX_SAY * weights.mean())
 
 
 class Verdict(NamedTuple):
@@ -72,6 +74,11 @@ class Verdict(NamedTuple):
     weighting: float = 1.0
     n_rounds: int = len(_ROUNDS)
     loss: float = 0.0
+
+    def tempered(self) -> "Verdict":
+        """Bound what held-out rows may ask for if they can be unlike the rest, as a refit cures."""
+        n_rounds = max(self.n_rounds, _ROUNDS.index(0.5) + 1)
+        return self._replace(heating=min(self.heating, _MAX_HEATING), n_rounds=n_rounds)
 
     @property
     def shows_overfitting(self) -> bool:
@@ -226,6 +233,11 @@ class Trial:
         return errors, slopes
 
     def _advance(self, rates: Array) -> None:
+        # Threads change how BLAS rounds, and the model must not depend on n_jobs.
+        with one_blas_thread() if self._n_parts > 1 else nullcontext():
+            self._take_steps(rates)
+
+    def _take_steps(self, rates: Array) -> None:
         optimizer = self._optimizer
         for count, rate in enumerate(rates, 1 - len(rates)):
             (level, log_slopes), (chosen, rows) = self._latest, self._next_batch()

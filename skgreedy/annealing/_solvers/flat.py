@@ -168,7 +168,7 @@ class _Search:
 
     def _finished_line(self) -> tuple[Codebook, Embedded, Log]:
         rows = self._embedded(self._line.level.space)[1]
-        level = self.task.finished(self._line.level, rows, np.ones(1, bool))
+        level = self.task.finished(self._line.level, rows, np.ones(1, bool), self.rng)
         error = float(np.average(self.task.errors(level, rows)[1], weights=rows.weights))
         log = Log([(level.temperature, len(level), error, self.n_rows)])
         log.stages = [level] * self.settings.schedule.keep_stages
@@ -189,10 +189,15 @@ class _Search:
             trials[0].finish_on_all_rows()
         else:
             no_split = (np.arange(self.n_rows), np.arange(0))
-            _, trials, _, log = self._fit(size, [no_split], [self._on_all], verdict)
+            given = verdict if self.at_random else verdict.tempered()
+            _, trials, _, log = self._fit(size, [no_split], [self._on_all], given)
         level, rows = (
             trials[0].level.sharpened(verdict.sharpness),
             trials[0].warped(self._on_all[1]),
         )
         log.stop_reason = "validation" if size < self.budget else log.stop_reason
-        return self.task.finished(level, rows, gains) if trials[0].is_tuned else level, rows, log
+        return (
+            self.task.finished(level, rows, gains, self.rng) if trials[0].is_tuned else level,
+            rows,
+            log,
+        )

@@ -9,7 +9,7 @@ from scipy.special import ndtri
 from skgreedy._core.holdout import Split
 from skgreedy._core.moments import Moments
 from skgreedy._core.parallel import row_blocks
-from skgreedy._core.samples import Samples
+from skgreedy._core.samples import Samples, sample_by_group
 from skgreedy._core.typing import Array
 from skgreedy.annealing._model.codebook import Scores
 from skgreedy.annealing._model.space import WIDE, Space, by_width, fit_space
@@ -31,6 +31,7 @@ _MIN_QUERIES = 10  # With fewer, the votes are noise.
 # The ends of a warp's pieces. The outer ones are short, so that a long tail can be drawn in.
 _QUANTILES = np.r_[0, 0.002, 0.007, 0.025, np.arange(1, 8) / 8, 0.975, 0.993, 0.998, 1]
 _WARP_POWER = 0.8  # A warp starts this share of the way to normal scores, on a log scale.
+_CENTRAL_CONTRAST = 4  # Between the quartiles, a far longer piece is a gap between clusters.
 _THINNEST_PIECE = 1e-6  # Of the range. Float32 could not tell the ends of a thinner one apart.
 
 
@@ -85,6 +86,10 @@ def supervised_space(
     space, sample = _sampled_space(samples, settings, columns, rng, size)
     if not settings.rescale:
         return space
+    # Rare classes come in full, lest the columns that tell them apart seem idle.
+    labels = settings.task.labels(samples.y)
+    if len(sample) < len(labels):
+        sample = rng.permutation(sample_by_group(labels, samples.weights, len(sample), rng)[0])
     warped = warped and settings.fine_tune and space.euclidean and len(space.unit) < WIDE
     return _rescale(space, samples, sample, settings, warped)
 
@@ -112,7 +117,9 @@ def _quantile_warp(z: Array, power: float) -> Warp:
     filled = lengths > _THINNEST_PIECE * lengths.sum(axis=0)
     slopes = filled * (normal[:, None] / np.where(filled, lengths, 1)) ** power
     # Long tails are drawn in, but short ones are not drawn out.
-    steepest = slopes[(_QUANTILES[:-1] >= 0.25) & (_QUANTILES[1:] <= 0.75)].max(axis=0)
+    central = (_QUANTILES[:-1] >= 0.25) & (_QUANTILES[1:] <= 0.75)
+    steepest = slopes[central].max(axis=0)
+    slopes[central] = filled[central] * np.maximum(slopes[central], steepest / _CENTRAL_CONTRAST)
     slopes = np.minimum(slopes, np.where(steepest > 0, steepest, np.inf))
     # A column keeps its range, and a piece that holds no rows keeps its length.
     slopes *= lengths.sum(axis=0) / ((slopes * lengths).sum(axis=0) + 1e-300)

@@ -23,7 +23,6 @@ from skgreedy.annealing._tasks.classification import miss_probabilities
 _MIN_GAIN = 0.1  # With no budget, growth stops at a level that lowers the error by less.
 _ROUTING_EFFORT = 0.2  # Of a whole fine-tuning. Upper levels have only to route.
 _LEAF_EFFORT = (1.0, 0.7)  # Narrow and wide. Wide prototypes move with their class, and so sooner.
-_MAX_HEATING = 2.0  # Held-out rows that ask for more are unlike the rest, which a refit cures.
 
 
 def fit_classifier_tree(problem: Problem) -> Solution:
@@ -66,12 +65,14 @@ class _ClassifierTree(GrowingTree):
             return False
         trial, verdict, grower, logs = attempt
         if refit and len(split[1]):
-            given = verdict._replace(heating=min(verdict.heating, _MAX_HEATING))
+            given = verdict.tempered()
             trial, _, grower, logs = self._attempt(depth, budget, self.no_split, given) or attempt
         trial.finish_on_all_rows()
         level, rows = trial.level.sharpened(verdict.sharpness), trial.warped(grower.rows)
         if trial.is_tuned:
-            level = self.task.finished(level, rows, np.ones(1, bool))
+            level = self.task.finished(
+                level, rows, np.ones(1, bool), np.random.default_rng(self.seed)
+            )
         if trial.is_tuned and depth and rows.beam is None:
             level = reassign_parents(level, level.winners(rows.Z), grower.cell_rows)
         winners, wrong = self.task.outcomes(level, rows)

@@ -119,7 +119,9 @@ class SupervisedTask(Task):
         """Return prototypes whose raw outputs are ``rows.Z @ coef``."""
 
     @abstractmethod
-    def finished(self, level: Codebook, rows: Embedded, gains: Array) -> Codebook:
+    def finished(
+        self, level: Codebook, rows: Embedded, gains: Array, rng: np.random.Generator
+    ) -> Codebook:
         """Put the last touch to a tuned level. `gains` tells by output whether it beat a line."""
 
     def untuned(self, level: Codebook, sample: Embedded) -> Codebook:

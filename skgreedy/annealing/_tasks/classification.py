@@ -160,9 +160,10 @@ class Classification(SupervisedTask):
         level = Codebook.of(space, points, masses, 2 * reach, labels)
         return replace(level, bias=(bias - bias.mean()).astype(points.dtype), tuned_classes=True)
 
-    def finished(self, level: Codebook, rows: Embedded, gains: Array) -> Codebook:
+    def finished(
+        self, level: Codebook, rows: Embedded, gains: Array, rng: np.random.Generator
+    ) -> Codebook:
         """Shift each class's bias until its mean probability is its share of the rows."""
-        rng = np.random.default_rng(0)
         chosen, weights = sample_by_group(rows.targets, rows.weights, _RATE_ROWS, rng)
         wanted = np.bincount(rows.targets[chosen], weights, level.labels.max() + 1) / weights.sum()
         rarest = float(wanted[wanted > 0].min())

@@ -19,7 +19,7 @@ _UNIT_TOLERANCE = (1, 30)  # Narrow and wide. Only many columns are likely to be
 _TEMPERATURE = 2.0  # In typical distances to a prototype, so that neighbouring models blend.
 _DROPOUT = 0.1  # Keeps a local model from relying on its neighbours.
 _BATCH_DROPOUT, _BATCH_HEATING = 0.2, 1.5  # Many passes need more smoothing than one.
-_PRIOR_ROWS = 2  # An output's error counts as if so many more rows had the mean of all outputs'.
+_EASY_ERROR = 0.05  # Added to each output's error, or the easiest one would take all prototypes.
 
 
 def fit_ridge(rows: Embedded) -> Array:
@@ -118,7 +118,7 @@ class Regression(SupervisedTask):
         pulls, errors = -self.loss.gradient(y, blended) * rows.weights, 2 * self.loss(y, blended)
         if len(y) > 1:
             # Each output counts by its own error, or a noisy one would place the cells.
-            sizes = errors @ rows.weights + _PRIOR_ROWS * errors.mean() + _ROUNDING_ERROR
+            sizes = errors @ rows.weights / rows.weights.sum() + _EASY_ERROR
             pulls *= (sizes.min() / sizes)[:, None]
         by_values = (shares[:, None] * pulls).reshape(-1, len(rows.Z))
         slopes = {"models": (by_values @ rows.Z).reshape(len(level), len(pulls), -1)}
@@ -131,8 +131,8 @@ class Regression(SupervisedTask):
     def validate(self, level: Codebook, held_out: Embedded) -> tuple[float, float]:
         """The loss is a geometric mean over the outputs, so that each counts by its own error."""
         losses = 2 * self.loss(held_out.targets, level.blend(held_out.Z))
-        means = np.average(losses, axis=0, weights=held_out.weights) + _ROUNDING_ERROR
-        return 1.0, float(np.exp(np.log(means).mean()))
+        means = np.average(losses, axis=0, weights=held_out.weights)
+        return 1.0, _EASY_ERROR * float(np.expm1(np.log1p(means / _EASY_ERROR).mean()))
 
     def raw_outputs(self, level: Codebook, rows: Embedded) -> Array:
         return level.blend(rows.Z)
@@ -142,7 +142,9 @@ class Regression(SupervisedTask):
         level = Codebook.of(space, mean[:, :-1].astype(space.precision), mass, 1.0)
         return replace(level, models=coef.T[None].astype(space.precision, order="C"))
 
-    def finished(self, level: Codebook, rows: Embedded, gains: Array) -> Codebook:
+    def finished(
+        self, level: Codebook, rows: Embedded, gains: Array, rng: np.random.Generator
+    ) -> Codebook:
         """Give the outputs that gain nothing from the cells one model in all of them."""
         if gains.all() or level.models is None:
             return level
