@@ -1,22 +1,21 @@
 """Fine-tune and calibrate annealed prototypes: those of a flat model, or one level of a tree."""
 
-from collections.abc import Sequence
 from contextlib import nullcontext
 from dataclasses import replace
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from skgreedy._core.holdout import Holdout, Split
+from skgreedy._core.holdout import Split
 from skgreedy._core.parallel import ThreadMap, one_blas_thread
-from skgreedy._core.progress import progress
 from skgreedy._core.typing import Array
 from skgreedy.annealing._model.codebook import Codebook, Embedded
 from skgreedy.annealing._model.space import WIDE, by_width
 from skgreedy.annealing._model.warp import Warp
 from skgreedy.annealing._solvers.optimizer import start_tuning
 from skgreedy.annealing._solvers.settings import AnnealingSettings
+from skgreedy.annealing._solvers.validation import ROUNDS, Verdict, levelled_weights
 from skgreedy.annealing._tasks.base import SupervisedTask
 
 _SAMPLE_ROWS = 2048  # Enough to measure distances and margins.
@@ -28,12 +27,7 @@ _PROBE_ROWS = 64  # Enough to count the prototypes that a beam meets.
 # With so many scores a batch, it is doubled, and each half is work for a thread.
 _SHARED_SCORES = 1 << 17
 _STEPS_A_ROOT_ROW, _MIN_STEPS = 12, 60  # The steps grow as the square root of the rows.
-# The shares of the steps after which held-out rows judge. Noisy targets are best learned briefly.
-_ROUNDS = (1 / 32, 1 / 16, *np.linspace(0, 1, 9)[1:].tolist())
 _HEATED_ROUNDS = range(2, 8)  # The last rounds settle at a fixed temperature.
-_MAX_SAY = 5  # No held-out row counts for more than so many of mean weight.
-_PATIENCE = 2  # Rounds without a gain.
-_TOLERATED_ROWS = 4  # A later round stands unless it loses more than so many unlucky rows would.
 # The rate is level for a third of the steps, and then falls to this share, for narrow and wide X.
 _RATE_DECAY, _LAST_RATE = 1.5, (0.6, 0.0)
 # The result is an average of every so many steps, mostly over the last one in so many of them.
@@ -43,46 +37,12 @@ _LEARNED = ("points", "bias", "log_weights", "mixing", "models")
 _AMPLE_ROWS, _MAX_GAIN = 12_000, 1.6
 _WARP_RATE = 0.015  # In the logarithm of a slope.
 _MARGIN_HEATING = 1.35  # Tuning a little hotter than is calibrated widens the margins.
-_OVERFIT_HEATING = 1.5  # A model that held-out rows heated less than this is not too large.
-_MAX_HEATING = 2.0  # Held-out rows that ask for more are unlike the rest.
 _ERROR_DECAY = 8  # A row that was wrong stays likely to be drawn for a few passes.
 _FINISH_RATE, _FINISH_SHARE = 0.5, 6  # Held-out rows join for a sixth more steps, gently.
 # A tree's level cannot shrink to suit its rows. With more numbers to learn from each than this,
 # its prototypes are tied to their class: they move with it faster, and are drawn to its mean.
 _NUMBERS_A_ROW, _MAX_CROWDING, _SHARING_GAIN, _MAX_SHARING, _SHRINKAGE = 20, 20.0, 0.6, 4.0, 1.5
 _MIN_PRIOR = 0.01  # Of the largest mass. It keeps a rare class predictable without tuning.
-
-
-def holds_out_at_random(holdout: Holdout) -> bool:
-    """If not, the held-out rows may be unlike the others, and need a whole fit that sees them."""
-    return holdout.cv is None and holdout.groups is None
-
-
-def levelled_weights(weights: Array) -> Array:
-    """Bound the weights of held-out rows, so that no verdict hangs on a few heavy ones."""
-    return np.minimum(weights, _MAX_SAY * weights.mean())
-
-
-class Verdict(NamedTuple):
-    """What held-out rows have shown. A fit that has none is given that of one that had."""
-
-    # The factor by which they raised the temperature of the tuning.
-    heating: float = 1.0
-    # The factor that then calibrates the scores.
-    sharpness: float = 1.0
-    # The factor on the steps of the columns' weights.
-    weighting: float = 1.0
-    n_rounds: int = len(_ROUNDS)
-    loss: float = 0.0
-
-    def tempered(self) -> "Verdict":
-        """Bound what held-out rows may ask for if they can be unlike the rest, as a refit cures."""
-        n_rounds = max(self.n_rounds, _ROUNDS.index(0.5) + 1)
-        return self._replace(heating=min(self.heating, _MAX_HEATING), n_rounds=n_rounds)
-
-    @property
-    def shows_overfitting(self) -> bool:
-        return self.n_rounds < len(_ROUNDS) - 1 or self.heating > _OVERFIT_HEATING
 
 
 class _Iterate(NamedTuple):
@@ -135,7 +95,7 @@ class Trial:
             if not level.nearest_only:
                 priors = np.maximum(level.masses / level.masses.max(), _MIN_PRIOR)
                 level = replace(level, bias=np.log(priors).astype(level.bias.dtype))
-        log_slopes = self._warp and np.zeros_like(self._warp.slopes)
+        log_slopes = np.zeros_like(self._warp.slopes) if self._warp else None
         self._latest = self._mean = _Iterate(level, log_slopes)
 
     def _plan(self, level: Codebook, sample: Embedded, effort: float) -> None:
@@ -184,7 +144,7 @@ class Trial:
     def run_round(self, number: int) -> None:
         """Tune, and have the held-out rows judge. They heat a model that is too sure of itself."""
         if self.is_tuned:
-            steps = np.arange(self._optimizer.n_steps, np.ceil(_ROUNDS[number] * self._n_steps))
+            steps = np.arange(self._optimizer.n_steps, np.ceil(ROUNDS[number] * self._n_steps))
             last = by_width(self._latest.level.width, *_LAST_RATE)
             self._advance(
                 last + (1 - last) * (_RATE_DECAY * (1 - steps / self._n_steps)).clip(0, 1)
@@ -270,7 +230,7 @@ class Trial:
             return None if old is None else old + share * (new - old)
 
         (old, old_slopes), (new, new_slopes) = self._mean, self._latest
-        fields = {name: mixed(getattr(old, name), getattr(new, name)) for name in _LEARNED}
+        fields: dict[str, Any] = {k: mixed(getattr(old, k), getattr(new, k)) for k in _LEARNED}
         self._mean = _Iterate(replace(new, **fields), mixed(old_slopes, new_slopes))
 
     def finish_on_all_rows(self) -> None:
@@ -279,25 +239,3 @@ class Trial:
             self._train, self._queue = np.arange(len(self._rows.Z)), self._queue[:0]
             n_steps = self._optimizer.n_steps // _FINISH_SHARE
             self._advance(np.linspace(_FINISH_RATE, 0, n_steps, endpoint=False))
-
-
-def tune(trials: Sequence[Trial], task: SupervisedTask, n_held_out: int, verbose: bool) -> Verdict:
-    """Tune the trials in step, for as long as their held-out rows, taken together, gain."""
-    n_rounds, best = trials[0].given.n_rounds if any(t.is_tuned for t in trials) else 1, 0
-    losses: list[float] = []
-    for number in progress(range(n_rounds), verbose, "fine-tuning"):
-        for trial in trials:
-            trial.run_round(number)
-        if n_held_out:
-            losses.append(float(np.mean([trial.rounds[-1][1].loss for trial in trials])))
-            slack = _TOLERATED_ROWS * task.loss_of_one_row(min(losses)) / n_held_out
-            best = number if losses[-1] <= min(losses) + slack else best
-            if number >= best + _PATIENCE + task.calibrates:
-                break
-    if not n_held_out:
-        return trials[0].given
-    for trial in trials:
-        trial.go_back(best + 1)
-    factors = np.exp(np.log([trial.rounds[best][1][:2] for trial in trials]).mean(axis=0))
-    weighting = float(np.mean([trial.given.weighting for trial in trials]))
-    return Verdict(factors[0], factors[1], weighting, best + 1, losses[best])

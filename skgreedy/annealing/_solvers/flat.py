@@ -15,15 +15,15 @@ from skgreedy.annealing._model.codebook import Codebook, Embedded
 from skgreedy.annealing._model.space import Space
 from skgreedy.annealing._solvers import linear
 from skgreedy.annealing._solvers.annealer import Log, anneal_for_task, draw_for_annealing
-from skgreedy.annealing._solvers.fine_tuning import (
-    Trial,
+from skgreedy.annealing._solvers.fine_tuning import Trial
+from skgreedy.annealing._solvers.scaling import neighbours_loss, supervised_space
+from skgreedy.annealing._solvers.settings import Problem, Solution
+from skgreedy.annealing._solvers.validation import (
     Verdict,
     holds_out_at_random,
     levelled_weights,
     tune,
 )
-from skgreedy.annealing._solvers.scaling import neighbours_loss, supervised_space
-from skgreedy.annealing._solvers.settings import Problem, Solution
 
 _ROWS_TO_VALIDATE, _MAX_FOLDS = 1500, 4  # Fewer rows than this need several folds for a verdict.
 _REFIT_ROWS = 5000  # Up to here, held-out rows are missed enough to pay for a second fit.

@@ -13,11 +13,12 @@ from skgreedy.annealing._model.codebook import Codebook
 from skgreedy.annealing._model.predictor import read, route
 from skgreedy.annealing._model.space import by_width
 from skgreedy.annealing._solvers.annealer import Log
-from skgreedy.annealing._solvers.fine_tuning import Trial, Verdict, holds_out_at_random, tune
+from skgreedy.annealing._solvers.fine_tuning import Trial
 from skgreedy.annealing._solvers.scaling import supervised_space
 from skgreedy.annealing._solvers.settings import Problem, Solution
 from skgreedy.annealing._solvers.tree_growth import GrowingTree
 from skgreedy.annealing._solvers.tree_nodes import LevelGrower, reassign_parents
+from skgreedy.annealing._solvers.validation import Verdict, holds_out_at_random, tune
 from skgreedy.annealing._tasks.classification import miss_probabilities
 
 _MIN_GAIN = 0.1  # With no budget, growth stops at a level that lowers the error by less.

@@ -172,7 +172,7 @@ class Classification(SupervisedTask):
         odds = np.ones(len(wanted))
         for _ in range(_MAX_RATE_STEPS):
             rates = (weights / (shares @ odds)) @ shares * odds / weights.sum()
-            factors = np.where(wanted > 0, wanted / rates, 1).clip(1 / np.e, np.e)
+            factors = np.where(wanted > 0, wanted / rates, 1).clip(0.25, 4)
             if np.abs(factors - 1).max() < _RATE_TOLERANCE:
                 break
             odds *= factors
