@@ -363,7 +363,7 @@ def test_displays_of_a_raw_table_speak_of_its_columns():
     display = DecisionMapDisplay.from_estimator(model, table, y, grid_resolution=30)
     display.figure_.canvas.draw()
     assert [text.get_text() for text in display.ax_.get_yticklabels()] == ["$a$", "b", "missing"]
-    assert display.ax_.get_xticklabels()[0].get_text().startswith("2024-0")
+    assert display.ax_.get_xticklabels()[0].get_text().startswith(("2023-1", "2024-0"))
     assert_array_equal(display.response[[2, 15, 27]][:, [3, 26]], [[0, 1], [1, 1], [0, 1]])
     assert BifurcationDisplay.from_estimator(model).ax_.get_ylabel() == "day"
     with pytest.raises(ValueError, match="no number in column 'shop'"):

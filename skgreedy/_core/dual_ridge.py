@@ -10,12 +10,18 @@ from skgreedy._core.typing import Array
 
 _PENALTIES = np.logspace(-5, 2, 22)  # Relative to the mean variance in the span of the rows.
 _LOG_FACTORS = (-2.0, 6.0)  # Bounds on what turns predicted indicators into logits.
+_MAX_ROWS = 8192  # Their products with each other have to be decomposed.
+
+
+def suits_dual(X: Array) -> bool:
+    """With under two rows a column, a fit is cheapest, and best regularised, in their span."""
+    return len(X) < min(2 * X.shape[1], _MAX_ROWS)
 
 
 def fit_dual_ridge(
     Z: Array, y: Array, weights: Array, blocks: list[Array], exchangeable: bool, classes: bool
-) -> tuple[Array, Array]:
-    """Return the coefficients, then the intercept, and the outputs on each block without it.
+) -> tuple[Array, Array, float]:
+    """Return the coefficients and intercept, each block's outputs without it, and the penalty.
 
     The penalty is chosen by leaving out one row at a time if rows are `exchangeable`, and otherwise
     one block. For the indicators of `classes` it is shared, and the outputs are calibrated logits.
@@ -52,8 +58,8 @@ def fit_dual_ridge(
     if classes:
         judged = y[judges] - errors[best[0]] / root[judges]
         factor = _logit_factor(y[judges], judged, weights[judges])
-    coef = np.vstack([slopes, mean - centre @ slopes])
-    return factor * coef, factor * (y[held_out] - held / root[held_out])
+    coef, penalty = np.vstack([slopes, mean - centre @ slopes]), typical * _PENALTIES[best.min()]
+    return factor * coef, factor * (y[held_out] - held / root[held_out]), penalty
 
 
 def _logit_factor(y: Array, predicted: Array, weights: Array) -> float:

@@ -82,6 +82,11 @@ class Holdout:
         if self.groups is not None:
             check_consistent_length(self.y, self.groups)
 
+    @property
+    def is_random(self) -> bool:
+        """If not, the held-out rows may be unlike the others."""
+        return self.cv is None and self.groups is None
+
     def splits(self, n_default_folds: int) -> list[Split]:
         """Return (train, test) indices to the kept rows, with the largest training set first.
 

@@ -71,7 +71,7 @@ def test_the_dual_ridge_is_a_ridge_and_its_blocks_are_truly_left_out(exchangeabl
     X, y, weights = rng.normal(size=(30, 50)), rng.normal(size=(30, 2)), rng.uniform(1, 3, 30)
     weights /= weights.mean()
     blocks = [np.arange(7), np.arange(20, 30)]
-    coef, held = dual_ridge.fit_dual_ridge(X.copy(), y, weights, blocks, exchangeable, False)
+    coef, held, _ = dual_ridge.fit_dual_ridge(X.copy(), y, weights, blocks, exchangeable, False)
     peer = Ridge(0.3 * weights @ ((X - weights @ X / 30) ** 2).sum(axis=1) / 30)
     assert X @ coef[:-1] + coef[-1] == pytest.approx(peer.fit(X, y, weights).predict(X), abs=1e-5)
     for rows, ours in zip(blocks, np.split(held, [7]), strict=True):

@@ -6,24 +6,20 @@ from typing import NamedTuple
 
 import numpy as np
 
+from skgreedy._core.dual_ridge import suits_dual
 from skgreedy._core.folds import Folds
 from skgreedy._core.holdout import Split
 from skgreedy._core.parallel import ThreadMap, thread_map
 from skgreedy._core.samples import Samples
 from skgreedy._core.typing import Array
 from skgreedy.annealing._model.codebook import Codebook, Embedded
-from skgreedy.annealing._model.space import Space
+from skgreedy.annealing._model.space import WIDE, Space
 from skgreedy.annealing._solvers import linear
 from skgreedy.annealing._solvers.annealer import Log, anneal_for_task, draw_for_annealing
 from skgreedy.annealing._solvers.fine_tuning import Trial
-from skgreedy.annealing._solvers.scaling import neighbours_loss, supervised_space
+from skgreedy.annealing._solvers.scaling import neighbour_losses, supervised_space
 from skgreedy.annealing._solvers.settings import Problem, Solution
-from skgreedy.annealing._solvers.validation import (
-    Verdict,
-    holds_out_at_random,
-    levelled_weights,
-    tune,
-)
+from skgreedy.annealing._solvers.validation import Verdict, levelled_weights, tune
 
 _ROWS_TO_VALIDATE, _MAX_FOLDS = 1500, 4  # Fewer rows than this need several folds for a verdict.
 _REFIT_ROWS = 5000  # Up to here, held-out rows are missed enough to pay for a second fit.
@@ -31,6 +27,8 @@ _SHRINK = 4  # Each size tried is this many times smaller: finer steps drown in 
 _LEAST_TUNED = 16  # Early stopping serves better than a size between this and the linear model.
 # With fewer rows a column, scales that had seen the held-out rows would flatter the model.
 _ROWS_TO_SHARE_SCALES = 20
+_LINE_LEAVES = 0.8  # If a line leaves more of the variance, a few columns may hold the signal.
+_TUNED_LEAVES = 0.8  # Of the neighbours' error: about what tuned prototypes would leave.
 _MIN_EVIDENCE = 0.3  # The standard errors by which a model must beat the linear one.
 
 
@@ -67,7 +65,7 @@ class _Search:
         self.budget = max(self.n_labels, shape.sizes(self.n_rows, self.n_labels)[0])
         self.least = self.n_labels if shape.is_auto else self.budget
         self.splits = holdout.splits(min(1 + _ROWS_TO_VALIDATE // self.n_rows, _MAX_FOLDS))
-        self.at_random = holds_out_at_random(holdout)
+        self.at_random = holdout.is_random
         self.has_linear = (
             self.least == self.n_labels
             and bool(self.splits)
@@ -145,15 +143,19 @@ class _Search:
             self.samples, self.splits, self.at_random, self.settings, self.rng, self.each
         )
 
-    def _line_beats_neighbours(self) -> bool:
-        """If so, wide rows show no clusters that would repay the cost of tuning."""
+    def _line_suffices(self) -> bool:
+        """Return whether wide rows, which are costly to tune on, show that it would not pay."""
+        if self.width < WIDE or not suits_dual(self.samples.X):
+            return False
         folds, held_out = self._folds, np.concatenate(self._folds.held_out)
-        errors = self.task.loss.inverse_link(self._line.held) - folds.y[held_out]
-        rival = sum(
-            neighbours_loss(self.samples, space, split, self.task)
-            for (space, _), split in zip(self._on_splits, self.splits, strict=True)
+        y, weights = folds.y[held_out], self.samples.weights[held_out]
+        guesses = (self.task.loss.inverse_link(self._line.held), folds.y.mean(axis=0))
+        line, constant = (weights @ ((guess - y) ** 2).sum(axis=1) for guess in guesses)
+        z = self._line.rows.Z[:, :-1]
+        votes = [neighbour_losses(z, folds.y, split) for split in self.splits]
+        return bool(
+            line < min(_TUNED_LEAVES * weights @ np.concatenate(votes), _LINE_LEAVES * constant)
         )
-        return bool(self.samples.weights[held_out] @ (errors**2).sum(axis=1) < rival)
 
     def _gains_on_line(self, best: _Sized) -> Array:
         """Return whether each output, or all of them, are clearly better than the linear model."""
@@ -167,8 +169,8 @@ class _Search:
         return self._folds.evidence(self.task.loss, held, self._line.held) > _MIN_EVIDENCE
 
     def _finished_line(self) -> tuple[Codebook, Embedded, Log]:
-        rows = self._embedded(self._line.level.space)[1]
-        level = self.task.finished(self._line.level, rows, np.ones(1, bool), self.rng)
+        level, rows, _ = self._line
+        level = self.task.finished(level, rows, np.ones(1, bool), self.rng)
         error = float(np.average(self.task.errors(level, rows)[1], weights=rows.weights))
         log = Log([(level.temperature, len(level), error, self.n_rows)])
         log.stages = [level] * self.settings.schedule.keep_stages
@@ -176,24 +178,24 @@ class _Search:
         return level, rows, log
 
     def run(self) -> tuple[Codebook, Embedded, Log]:
-        if self.has_linear and (
-            self.budget == self.least
-            or (linear.is_wide(self.samples.X) and self._line_beats_neighbours())
-        ):
+        if self.has_linear and (self.budget == self.least or self._line_suffices()):
             return self._finished_line()
         best = self._best_size() if self.splits else _Sized(self.budget, [], Verdict(), Log())
         if not (gains := self._gains_on_line(best)).any():
             return self._finished_line()
         size, trials, verdict, log = best
+        # Scales that were chosen afresh might be worse than those that the folds have proven.
+        losses = [trial.rounds[verdict.n_rounds - 1][1].loss for trial in trials]
+        embedded = self._on_splits[np.argmin(losses)] if trials and self.at_random else self._on_all
         if trials and trials[0].is_tuned and self.n_rows > _REFIT_ROWS and self.at_random:
             trials[0].finish_on_all_rows()
         else:
             no_split = (np.arange(self.n_rows), np.arange(0))
             given = verdict if self.at_random else verdict.tempered()
-            _, trials, _, log = self._fit(size, [no_split], [self._on_all], given)
+            _, trials, _, log = self._fit(size, [no_split], [embedded], given)
         level, rows = (
             trials[0].level.sharpened(verdict.sharpness),
-            trials[0].warped(self._on_all[1]),
+            trials[0].warped(embedded[1]),
         )
         log.stop_reason = "validation" if size < self.budget else log.stop_reason
         return (

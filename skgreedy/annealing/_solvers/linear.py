@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from skgreedy._core.dual_ridge import fit_dual_ridge
+from skgreedy._core.dual_ridge import fit_dual_ridge, suits_dual
 from skgreedy._core.folds import Folds
 from skgreedy._core.holdout import Split
 from skgreedy._core.linear import fit_on_folds
@@ -16,24 +16,19 @@ from skgreedy.annealing._solvers.scaling import linear_space
 from skgreedy.annealing._solvers.settings import AnnealingSettings
 from skgreedy.annealing._tasks.base import SupervisedTask
 
-_MAX_DUAL_ROWS = 8192  # Their products with each other have to be decomposed.
 _MAX_PRODUCTS = 1e10  # Rows times the square of the columns.
 _MAX_ROWS = 1 << 17  # More would hardly change a linear model.
 
 
 class LinearModel(NamedTuple):
     level: Codebook
+    rows: Embedded
     # The raw outputs on the held-out rows of each split in turn.
     held: Array
 
 
-def is_wide(X: Array) -> bool:
-    """With under two rows a column, a fit is cheapest, and best regularised, in their span."""
-    return len(X) < min(2 * X.shape[1], _MAX_DUAL_ROWS)
-
-
 def is_affordable(X: Array) -> bool:
-    return is_wide(X) or min(len(X), _MAX_ROWS) * X.shape[1] ** 2 < _MAX_PRODUCTS
+    return suits_dual(X) or min(len(X), _MAX_ROWS) * X.shape[1] ** 2 < _MAX_PRODUCTS
 
 
 def fit_linear(
@@ -45,20 +40,20 @@ def fit_linear(
     each: ThreadMap,
 ) -> LinearModel:
     """Choose the penalty on `splits`. If they were made `at_random`, others may stand in."""
-    task = settings.task
+    task, every_row = settings.task, samples
     if len(splits[0][0]) > _MAX_ROWS:
         samples, splits = _thinned(samples, splits, task, rng)
     space, z = linear_space(samples, settings, rng)
     vectors, weights = task.as_vectors(samples.y).astype(float), samples.weights
     held_out = [test for _, test in splits]
-    if is_wide(z):
-        coef, held = fit_dual_ridge(z, vectors, weights, held_out, at_random, task.calibrates)
+    if suits_dual(z):
+        coef, held, _ = fit_dual_ridge(z, vectors, weights, held_out, at_random, task.calibrates)
     else:
         folds = Folds(vectors, weights, splits, task.loss)
         outputs, coef, _ = fit_on_folds(z, folds, task.loss, each)
         held = folds.gather(outputs)
-    rows = Embedded(space.embed(samples.X), samples.y, weights)
-    return LinearModel(task.linear_level(space, coef, rows), held)
+    rows = Embedded(space.embed(every_row.X), *every_row[1:])
+    return LinearModel(task.linear_level(space, coef, rows), rows, held)
 
 
 def _thinned(

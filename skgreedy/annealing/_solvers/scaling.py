@@ -1,12 +1,12 @@
 """Choose how much each column counts, before annealing."""
 
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 from numpy.random import Generator
 from scipy.special import ndtri
 
-from skgreedy._core.holdout import Split
 from skgreedy._core.moments import Moments
 from skgreedy._core.parallel import row_blocks
 from skgreedy._core.samples import Samples, sample_by_group
@@ -15,7 +15,6 @@ from skgreedy.annealing._model.codebook import Scores
 from skgreedy.annealing._model.space import WIDE, Space, by_width, fit_space
 from skgreedy.annealing._model.warp import Warp
 from skgreedy.annealing._solvers.settings import AnnealingSettings
-from skgreedy.annealing._tasks.base import SupervisedTask
 
 _SAMPLE_ROWS = 3000  # Those on which scalings compete; half as many if they are wide.
 _CENTRING_ROWS = 1000  # Enough for a centre and a typical distance.
@@ -27,6 +26,7 @@ _MIN_RELEVANCE = 0.003  # No column is silenced: it may matter together with oth
 _MILD_POWER, _STRONG_POWER, _RANGE_POWER, _SPARSE_POWER = 0.25, 0.5, 0.125, 1.5
 _ROWS_A_QUERY = 3  # The other rows are the neighbours.
 _NEIGHBOURS = 5  # Their vote judges a scaling as a prototype model would, but at once.
+_SIZING_ROWS = 32  # Enough to bring the rows into the range of float32.
 _MIN_QUERIES = 10  # With fewer, the votes are noise.
 # The ends of a warp's pieces. The outer ones are short, so that a long tail can be drawn in.
 _QUANTILES = np.r_[0, 0.002, 0.007, 0.025, np.arange(1, 8) / 8, 0.975, 0.993, 0.998, 1]
@@ -94,16 +94,6 @@ def supervised_space(
     return _rescale(space, samples, sample, settings, warped)
 
 
-def neighbours_loss(samples: Samples, space: Space, split: Split, task: SupervisedTask) -> float:
-    """Return the squared error with which the nearest training rows predict the held-out ones."""
-    rows = samples.take(np.concatenate(split[::-1]))
-    z, targets = (
-        space.embed(rows.X)[:, :-1],
-        task.as_vectors(samples.y)[np.concatenate(split[::-1])],
-    )
-    return float(rows.weights[: len(split[1])] @ _neighbour_losses(z, targets, len(split[1])))
-
-
 def _are_alike(ranges: Array, settings: AnnealingSettings) -> bool:
     """Units that differ more than the task tolerates are an accident, and must have no say."""
     tolerance = settings.task.unit_tolerance(len(ranges))
@@ -156,16 +146,16 @@ def _relevance(z: Array, ranked: Array, targets: Array) -> Array:
     return (explained + chance) / (explained.max() + chance) + _MIN_RELEVANCE
 
 
-def _neighbour_losses(z: Array, targets: Array, n_queries: int) -> Array:
-    """Return the squared error of a neighbours' vote among the other rows, on the first rows."""
-    z = np.clip(z / (np.median(np.abs(z).max(axis=1)) or 1), -1e6, 1e6).astype(np.float32)
-    known = z[n_queries:]
-    closeness = known @ (2 * z[:n_queries].T)
+def neighbour_losses(z: Array, targets: Array, split: tuple[Any, Any]) -> Array:
+    """Return, on each held-out row, the squared error of a vote of the nearest training rows."""
+    size = np.median(np.abs(z[:_SIZING_ROWS]).max(axis=1)) or 1
+    known, queries = (np.clip(z[rows] / size, -1e6, 1e6, dtype=np.float32) for rows in split)
+    closeness = known @ (2 * queries.T)
     closeness -= np.einsum("ij,ij->i", known, known)[:, None]
     neighbours = Scores(closeness).best(_NEIGHBOURS)
     votes = 1 / np.arange(1, len(neighbours) + 1)
-    guesses = np.tensordot(votes / votes.sum(), targets[n_queries:][neighbours], 1)
-    return ((guesses - targets[:n_queries]) ** 2).sum(axis=1)
+    guesses = np.tensordot(votes / votes.sum(), targets[split[0]][neighbours], 1)
+    return ((guesses - targets[split[1]]) ** 2).sum(axis=1)
 
 
 def _rescale(
@@ -205,7 +195,8 @@ def _rescale(
     chosen = candidates[np.argmin(margins)]
     if n_queries >= _MIN_QUERIES:
         scaled = (plain_z if units is as_given else z / units for units in candidates)
-        losses = np.array([_neighbour_losses(rows, targets, n_queries) for rows in scaled])
+        split = slice(n_queries, None), slice(n_queries)
+        losses = np.array([neighbour_losses(rows, targets, split) for rows in scaled])
         changes = losses - losses[0]
         errors = changes.std(axis=1) / np.sqrt(n_queries) + 1e-12
         chosen = candidates[(changes.mean(axis=1) + errors * margins).argmin()]

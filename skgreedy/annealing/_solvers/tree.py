@@ -18,7 +18,7 @@ from skgreedy.annealing._solvers.scaling import supervised_space
 from skgreedy.annealing._solvers.settings import Problem, Solution
 from skgreedy.annealing._solvers.tree_growth import GrowingTree
 from skgreedy.annealing._solvers.tree_nodes import LevelGrower, reassign_parents
-from skgreedy.annealing._solvers.validation import Verdict, holds_out_at_random, tune
+from skgreedy.annealing._solvers.validation import Verdict, tune
 from skgreedy.annealing._tasks.classification import miss_probabilities
 
 _MIN_GAIN = 0.1  # With no budget, growth stops at a level that lowers the error by less.
@@ -30,7 +30,7 @@ def fit_classifier_tree(problem: Problem) -> Solution:
     tree = _ClassifierTree(problem, partial(supervised_space, problem.samples, problem.settings))
     splits = problem.holdout.splits(1) if problem.settings.fine_tune else []
     with thread_map(problem.settings.n_jobs) as tree.each:
-        tree.grow(splits[0] if splits else tree.no_split, not holds_out_at_random(problem.holdout))
+        tree.grow(splits[0] if splits else tree.no_split, not problem.holdout.is_random)
     return tree.levels, tree.logs, tree.leaves()
 
 

@@ -5,7 +5,6 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from skgreedy._core.holdout import Holdout
 from skgreedy._core.progress import progress
 from skgreedy._core.typing import Array
 from skgreedy.annealing._tasks.base import SupervisedTask
@@ -20,11 +19,6 @@ _PATIENCE = 2  # Rounds without a gain.
 _TOLERATED_ROWS = 4  # A later round stands unless it loses more than so many unlucky rows would.
 _OVERFIT_HEATING = 1.5  # A model that held-out rows heated less than this is not too large.
 _MAX_HEATING = 2.0  # Held-out rows that ask for more are unlike the rest.
-
-
-def holds_out_at_random(holdout: Holdout) -> bool:
-    """If not, the held-out rows may be unlike the others, and need a whole fit that sees them."""
-    return holdout.cv is None and holdout.groups is None
 
 
 def levelled_weights(weights: Array) -> Array:

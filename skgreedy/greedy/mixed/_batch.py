@@ -4,12 +4,14 @@ from dataclasses import replace
 
 import numpy as np
 
+from skgreedy._core.dual_ridge import fit_dual_ridge, suits_dual
 from skgreedy._core.folds import Folds
 from skgreedy._core.linear import fit_on_folds
-from skgreedy._core.losses import Loss
+from skgreedy._core.losses import LogLoss, Loss
 from skgreedy._core.typing import Array
 from skgreedy.greedy.mixed._candidate import Candidate
 from skgreedy.greedy.mixed._kinds import Columns, OneDictionary
+from skgreedy.greedy.mixed._linear import LinearTerm
 from skgreedy.greedy.mixed._loop import Context, Loop
 from skgreedy.greedy.mixed._waves import fit_spectrum, fit_waves
 
@@ -45,11 +47,31 @@ class Fit:
         return self.folds.gather(candidate.outputs)
 
     def _linear(self, loss: Loss, constant: Candidate) -> Candidate:
-        design = self.columns.design
-        if not design.scaling.gain.any():
+        if not self.columns.scaling.gain.any():
             return constant
+        if isinstance(loss, LogLoss) and suits_dual(self.columns.X):
+            return self._ridge_classifier()
+        design = self.columns.design
         outputs, coef, self.penalty = fit_on_folds(design.Z, self.folds, loss, self.context.map)
         return Candidate(outputs, [design.term(coef[:-1])])
+
+    def _ridge_classifier(self) -> Candidate:
+        """On separable rows, least squares on the indicators finds better borders than log loss."""
+        X, scaling, folds = self.columns.X, self.columns.scaling, self.folds
+        y = folds.y if self.n_outputs > 1 else np.column_stack([1 - folds.y, folds.y])
+        Z = ((X - scaling.mean) * scaling.gain).astype(np.float32)
+        coef, held, self.penalty = fit_dual_ridge(
+            Z, y, folds.weights, folds.held_out, self.context.exchangeable, True
+        )
+        if self.n_outputs == 1:
+            coef, held = np.diff(coef), np.diff(held)
+        term = LinearTerm.of(coef[:-1], scaling)
+        outputs = [term.predict(X) + coef[-1]]
+        ends = np.cumsum([len(rows) for rows in folds.held_out])
+        for rows, own in zip(folds.held_out, np.split(held, ends), strict=False):
+            outputs.insert(-1, outputs[-1].copy())
+            outputs[-2][rows] = own
+        return Candidate(outputs, [term])
 
     def _better(self, loss: Loss, simple: Candidate, rich: Candidate) -> Candidate:
         evidence = self.folds.evidence(loss, self._held(rich), self._held(simple))

@@ -45,6 +45,8 @@ class Context:
     show_progress: Callable[[int], None]
     # The training RMS error at which to stop, or 0.
     tol: float
+    # Whether the rows were held out at random.
+    exchangeable: bool
 
 
 def _project(

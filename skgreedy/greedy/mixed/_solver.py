@@ -100,7 +100,7 @@ class MixedSolver:
         folds = Folds(y, rows.weights, usable_splits(request, DEFAULT_FOLDS, n_targets), loss)
         tol = self.only.settings.tol * float(y.std()) if self.only else 0
         with one_blas_thread(), thread_map(request.n_jobs) as each:
-            context = Context(folds, seed, each, request.show_size, tol)
+            context = Context(folds, seed, each, request.show_size, tol, request.holdout.is_random)
             fit = Fit(context, Columns(rows.X, rows.weights), loss)
             if self.only is None:
                 best = fit.mixed(self.size, linear_only=len(y) < MIN_ROWS)
