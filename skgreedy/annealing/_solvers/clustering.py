@@ -5,12 +5,13 @@ from dataclasses import replace
 
 import numpy as np
 
+from skgreedy._core.samples import sample_by_group
 from skgreedy._core.typing import Array
 from skgreedy.annealing._model.codebook import Codebook, Scores, cell_means
 from skgreedy.annealing._model.predictor import read
 from skgreedy.annealing._model.readers import nearest
 from skgreedy.annealing._model.space import FAR, Space
-from skgreedy.annealing._solvers.annealer import Annealer, Log, Schedule, sample_by_group
+from skgreedy.annealing._solvers.annealer import Annealer, Log, Schedule
 from skgreedy.annealing._solvers.beam import needed_beam_width
 from skgreedy.annealing._solvers.counting import count_clusters
 from skgreedy.annealing._solvers.partition import Partition, draw_by_need
