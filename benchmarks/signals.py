@@ -67,8 +67,8 @@ def _fit_and_predict(kind, name, run):
     run.report(accuracy=100 * np.mean(np.concatenate(labels) == y_test))
 
 
-def compare_on(name, kinds):
-    return compare(name, {kind: partial(_fit_and_predict, kind, name) for kind in kinds})
+def compare_on(name, kinds, seeds=None):
+    return compare(name, {kind: partial(_fit_and_predict, kind, name) for kind in kinds}, seeds)
 
 
 def summarise(results):
@@ -82,16 +82,9 @@ def summarise(results):
             print(f"  {kind:<12}accuracy {accuracy:.2f}  time {geometric_mean(ratios):.2f}x")
 
 
-def minirocket():
-    summarise({name: compare_on(name, ["ours", "MiniRocket"]) for name in UCR})
-
-
-def hydra():
-    summarise({name: compare_on(name, ["ours", "Hydra"]) for name in UCR})
-
-
-def ridge():
-    summarise({name: compare_on(name, ["ours", "ridge"]) for name in UCR})
+def archive():
+    """The peers run once, on one seed: MultiRocket-Hydra takes minutes on some sets."""
+    summarise({n: compare_on(n, ["ours"]) | compare_on(n, ["ridge", *PEERS], 1) for n in UCR})
 
 
 def speech_and_sensors():
@@ -144,4 +137,4 @@ def long_recordings():
 if __name__ == "__main__":
     # aeon's classifiers set numba and PyTorch to `n_jobs` threads, and this holds BLAS to match.
     with threadpool_limits(1):
-        main(minirocket, hydra, ridge, speech_and_sensors, transformers, long_recordings)
+        main(archive, speech_and_sensors, transformers, long_recordings)

@@ -13,7 +13,7 @@ from sklearn.base import is_classifier, is_regressor
 from sklearn.cluster import KMeans
 from sklearn.compose import make_column_selector, make_column_transformer
 from sklearn.impute import SimpleImputer
-from sklearn.linear_model import LogisticRegression
+from sklearn.linear_model import LogisticRegression, RidgeCV
 from sklearn.metrics import log_loss, root_mean_squared_error
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
@@ -114,6 +114,29 @@ def streams() -> None:
     _against_pipeline([*CLASSIFIERS, *REGRESSORS], "partial_fit")
 
 
+def against_linear() -> None:
+    """The worst of five seeds, against a linear model after the hand-built pipeline."""
+    for model in _chosen([sg.ODAClassifier(), sg.ODARegressor()]):
+        for name in table_names(model):
+            (X, y, X_test, y_test), ratios, gaps = raw_table(name), [], [0.0]
+            line = LogisticRegression(max_iter=2000) if is_classifier(model) else RidgeCV()
+            fits = [make_pipeline(_by_hand(), line), *(seeded(model, seed) for seed in range(5))]
+            for fitted in (one.fit(X, y) for one in fits):
+                if is_regressor(model):
+                    ratios.append(root_mean_squared_error(y_test, fitted.predict(X_test)))
+                    continue
+                ratios.append(
+                    log_loss(y_test, fitted.predict_proba(X_test), labels=fitted.classes_)
+                )
+                rates = (y[:, None] == fitted.classes_).mean(axis=0)
+                gaps.append(np.abs(fitted.predict_proba(X).mean(axis=0) / rates - 1).max())
+            print(
+                f"{name}: loss {max(ratios[1:]) / ratios[0]:.3f} of the linear model's; "
+                f"a class's rate is off by {max(gaps[2:], default=0):.1%} of itself",
+                flush=True,
+            )
+
+
 def containers() -> None:
     """Every estimator fits and streams every table, and predicts alike from three libraries."""
     for model in _chosen([*CLASSIFIERS, *REGRESSORS, sg.ODAClusterer(), sg.TreeODAClusterer()]):
@@ -201,4 +224,4 @@ def wide_sparse() -> None:
 
 
 if __name__ == "__main__":
-    main(prototypes, greedy, streams, containers, codes, wide_sparse)
+    main(prototypes, greedy, streams, against_linear, containers, codes, wide_sparse)

@@ -6,6 +6,8 @@ from typing import Any
 import numpy as np
 from sklearn.cluster import BisectingKMeans
 from sklearn.decomposition import PCA
+from sklearn.metrics import roc_auc_score
+from sklearn.neighbors import LocalOutlierFactor
 from sklearn.pipeline import make_pipeline, make_union
 from sklearn.svm import SVC
 
@@ -123,6 +125,29 @@ def tree_size() -> None:
     _predictions({f"{size} prototypes": mnist_tree(size, n_jobs=-1) for size in (1000, 10_000)})
 
 
+def flat_pipeline() -> None:
+    model = make_pipeline(ScatteringFeatures(n_jobs=-1), ODAClassifier(n_jobs=-1))
+    compare("MNIST", {"scattering, flat": supervised(model, load("mnist"))})
+
+
+def novelty() -> None:
+    """One run for each of three digits, which is left out of the training rows."""
+    X, y, X_test, y_test = load("mnist")
+    scattering = ScatteringFeatures(n_jobs=-1).fit(X)
+    X, X_test = scattering.transform(X), scattering.transform(X_test)
+
+    def contender(model: Any, run: Run) -> None:
+        with run.timing("fit"):
+            model = seeded(model, run.seed).fit(X[y != digit], y[y != digit])
+        with run.timing("score_samples"):
+            scores = model.score_samples(X_test)
+        run.report(auc=roc_auc_score(y_test != digit, scores))
+
+    models = ODAClassifier(n_jobs=-1), LocalOutlierFactor(novelty=True, n_jobs=-1)
+    for digit in (3, 5, 9):
+        compare(f"without {digit}", {type(m).__name__: partial(contender, m) for m in models}, 1)
+
+
 def tables() -> None:
     for name in ("letter", "shuttle"):
         compare(
@@ -158,6 +183,8 @@ if __name__ == "__main__":
         paper_settings,
         tree_against_flat,
         tree_size,
+        flat_pipeline,
+        novelty,
         tables,
         quantiser,
     )

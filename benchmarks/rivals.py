@@ -1,9 +1,10 @@
-"""The default greedy models beside CatBoost, LightGBM and a Gaussian process."""
+"""The default models beside CatBoost, LightGBM and a Gaussian process."""
 
 import pickle
 import time
 from collections.abc import Callable
 from functools import partial
+from itertools import product
 from typing import Any
 
 import numpy as np
@@ -15,7 +16,12 @@ from sklearn.metrics import log_loss, mean_pinball_loss, root_mean_squared_error
 
 from benchmarks.harness import REGRESSION_TABLES, Run, compare, geometric_mean, load, main, options
 from benchmarks.tables import raw_table, table_names
-from skgreedy import OrthogonalGreedyClassifier, OrthogonalGreedyRegressor
+from skgreedy import (
+    ODAClassifier,
+    ODARegressor,
+    OrthogonalGreedyClassifier,
+    OrthogonalGreedyRegressor,
+)
 
 THREADS = 2
 
@@ -36,6 +42,10 @@ def _table(name: str) -> tuple[Any, ...]:
 def _ours(X: Any, n_classes: int, seed: int) -> Any:
     make = OrthogonalGreedyClassifier if n_classes else OrthogonalGreedyRegressor
     return make(n_jobs=THREADS, random_state=seed)
+
+
+def _prototypes(X: Any, n_classes: int, seed: int) -> Any:
+    return (ODAClassifier if n_classes else ODARegressor)(n_jobs=THREADS, random_state=seed)
 
 
 def _catboost(X: Any, n_classes: int, seed: int) -> Any:
@@ -87,24 +97,29 @@ def _contender(make: Callable[..., Any], name: str, run: Run) -> None:
 
 def _against_boosting(names: list[str]) -> None:
     """The peers run once, on their default seed: CatBoost takes minutes on some tables."""
-    for name in names[:4]:
-        _contender(_ours, name, Run(0))  # Loads the kernels.
-    results = []
+    ours, results = {"greedy": _ours, "prototypes": _prototypes}, []
+    for name, make in product(names[:4], ours.values()):
+        _contender(make, name, Run(0))  # Loads the kernels.
     for name in names:
         peers = {"CatBoost": _catboost, "LightGBM": _lightgbm}
         results.append(
-            compare(name, {"ours": partial(_contender, _ours, name)})
+            compare(name, {k: partial(_contender, make, name) for k, make in ours.items()})
             | compare(name, {k: partial(_contender, make, name) for k, make in peers.items()}, 1)
         )
-    for rival in ("ours", "LightGBM"):
+    for rival in (*ours, "LightGBM"):
         print(f"\n{rival} over CatBoost, as a geometric mean and at worst")
-        for key in [key for key in results[0]["ours"] if key != "peak_MB"]:
+        for key in [key for key in results[0]["greedy"] if key != "peak_MB"]:
             # A table on which CatBoost makes no error has no ratio of errors.
             usable = [(n, r) for n, r in zip(names, results, strict=True) if r["CatBoost"][key]]
             ratios = [r[rival][key] / r["CatBoost"][key] for _, r in usable]
             worst = usable[int(np.argmax(ratios))][0]
             halves = " and ".join(f"{geometric_mean(ratios[k::2]):.3f}" for k in (0, 1))
             print(f"  {key}: {geometric_mean(ratios):.3f} ({halves}); {max(ratios):.3f} on {worst}")
+        older = [n in REGRESSION_TABLES for n in names]
+        raw = [r for r, skip in zip(results, older, strict=True) if not skip]
+        for key in ("loss", "fit") * any(older):
+            ratio = geometric_mean(r[rival][key] / r["CatBoost"][key] for r in raw)
+            print(f"  {key}, on the raw tables alone: {ratio:.3f}")
 
 
 def regression() -> None:
@@ -221,15 +236,20 @@ def huber() -> None:
 
 
 def threads() -> None:
-    X, y, X_test, _ = load("protein")
-    OrthogonalGreedyRegressor().fit(X[:500], y[:500])
-
-    def fit(n_jobs: int, run: Run) -> None:
+    def fit(make: Any, name: str, n_jobs: int, run: Run) -> None:
+        X, y, X_test, _ = load(name)
+        make().fit(X[:500], y[:500])
         with run.timing("fit"):
-            model = OrthogonalGreedyRegressor(n_jobs=n_jobs, random_state=run.seed).fit(X, y)
-        run.report(checksum=model.predict(X_test).sum() % 1)
+            model = make(n_jobs=n_jobs, random_state=run.seed).fit(X, y)
+        run.report(checksum=model.predict(X_test).sum() % 1000)
 
-    compare("protein", {f"n_jobs={n}": partial(fit, n) for n in (2, 1)})
+    for make, name in [
+        (OrthogonalGreedyRegressor, "protein"),
+        (ODARegressor, "protein"),
+        (ODAClassifier, "letter"),
+    ]:
+        contenders = {f"n_jobs={n}": partial(fit, make, name, n) for n in (2, 1)}
+        compare(f"{make.__name__}, {name}", contenders)
 
 
 if __name__ == "__main__":
