@@ -1,117 +1,62 @@
 """A Pipeline that learns from a stream."""
 
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass, field
 from inspect import signature
 from typing import Any, ClassVar, Self
 
 import numpy as np
 from sklearn import get_config
-from sklearn.base import BaseEstimator, clone
-from sklearn.exceptions import NotFittedError
+from sklearn.base import clone
 from sklearn.frozen import FrozenEstimator
-from sklearn.pipeline import FeatureUnion, Pipeline, make_pipeline
+from sklearn.pipeline import Pipeline, make_pipeline
 from sklearn.utils import get_tags, indexable
+from sklearn.utils.metadata_routing import MetadataRouter, MethodMapping, process_routing
 from sklearn.utils.metaestimators import available_if
-from sklearn.utils.validation import check_is_fitted, has_fit_parameter
 
 from skgreedy._core.base import Estimator
-from skgreedy._core.batches import Batch, join, stack_rows, take_rows
+from skgreedy._core.batches import Batch, column_names, join, stack_rows, take_rows
 from skgreedy._core.chunks import MAX_BUFFERED_ROWS
-from skgreedy._core.parameters import Constraint, integer, snapshot
+from skgreedy._core.parameters import Constraint, integer
 from skgreedy._core.rollback import all_or_nothing, restored_on_failure
 from skgreedy._core.saving import record
+from skgreedy._core.steps import (
+    Params,
+    Steps,
+    describe,
+    fit_chain,
+    has_partial_fit,
+    is_fitted,
+    is_placeholder,
+    leaves_of,
+    refuses_weights,
+    transform_by,
+    units_of,
+    weight_keywords,
+)
 from skgreedy._core.typing import Array, Data
 
-Steps = list[tuple[str, Any]]
-
-
-def _is_placeholder(step: Any) -> bool:
-    return step is None or isinstance(step, str)
-
-
-def _leaves(steps: Steps, prefix: str = "") -> Iterator[tuple[str, Any]]:
-    """Yield each estimator that is not frozen, with its name, looking inside containers."""
-    for name, step in steps:
-        if isinstance(step, Pipeline | FeatureUnion):
-            inner = step.steps if isinstance(step, Pipeline) else step.transformer_list
-            yield from _leaves(inner, f"{prefix}{name}__")
-        elif not (_is_placeholder(step) or isinstance(step, FrozenEstimator)):
-            yield prefix + name, step
-
-
-def _is_fitted(step: Any) -> bool:
-    try:
-        check_is_fitted(step)
-    except NotFittedError:
-        return False
-    return True
-
-
-def _transform(steps: Steps, X: Data) -> Data:
-    for _, step in steps:
-        X = X if _is_placeholder(step) else step.transform(X)
-    return X
-
-
-def _describe(step: Any) -> str:
-    """Return text that changes when a step is reset, or given settings that alter its output."""
-    if not isinstance(step, BaseEstimator):
-        return type(step).__name__
-    parameters = step.get_params(deep=False)
-    names = tuple(name for name in parameters if name not in ("n_jobs", "verbose"))
-    # As text, a NaN equals itself.
-    return repr((type(step).__name__, _is_fitted(step), snapshot(parameters, names)))
-
-
-def _partial_fit_chain(steps: Steps, batch: Batch, trainable: list[Any]) -> Data:
-    """Fit the trainable ones among a chain of transformers, and return the chain's output."""
-    for name, step in steps:
-        if isinstance(step, Pipeline):
-            batch = batch._replace(X=_partial_fit_chain(step.steps, batch, trainable))
-            continue
-        if isinstance(step, FeatureUnion):
-            for branch in step.transformer_list:
-                _partial_fit_chain([branch], batch, trainable)
-        elif any(step is other for other in trainable):
-            learn = getattr(step, "partial_fit", step.fit)
-            weighs = batch.weights is not None and "sample_weight" in signature(learn).parameters
-            learn(batch.X, batch.y, **({"sample_weight": batch.weights} if weighs else {}))
-        batch = batch._replace(X=_transform([(name, step)], batch.X))
-    return batch.X
-
-
-def _weight_keywords(step: Any) -> frozenset[str]:
-    """Return the keywords by which a step's `fit` takes weights, without metadata routing."""
-    if _is_placeholder(step) or isinstance(step, FrozenEstimator):
-        return frozenset()
-    if isinstance(step, Pipeline):
-        return frozenset(
-            f"{name}__{keyword}"
-            for name, inner in step.steps
-            for keyword in _weight_keywords(inner)
-        )
-    if isinstance(step, FeatureUnion):
-        # A union hands the same keywords to every branch.
-        branches = [branch for _, branch in step.transformer_list if branch != "drop"]
-        choices = {_weight_keywords(b) for b in branches if not isinstance(b, FrozenEstimator)}
-        if len(choices) > 1:
-            warnings.warn(
-                "Only some branches of a FeatureUnion take weights, so all are fitted without "
-                "them. To weight those branches, enable metadata routing.",
-                stacklevel=2,
-            )
-        return choices.pop() if len(choices) == 1 else frozenset()
-    # A predictor that cannot take weights should refuse them.
-    takes_weights = has_fit_parameter(step, "sample_weight") or not hasattr(step, "transform")
-    return frozenset(["sample_weight"] if takes_weights else [])
+# A router knows each step under its name, and under this prefix for `partial_fit`.
+_IN_STREAM = "stream__"
+# A step that fails on fewer rows than this may only lack rows, as PCA does for its components.
+_AMPLE_ROWS = 256
 
 
 def _checkpoint(n_rows: int) -> int:
     """Round down to three binary digits, so that refitting at each costs a few passes in all."""
     step = 1 << max(n_rows.bit_length() - 3, 0)
     return n_rows // step * step
+
+
+def _all_classes(known: Any, offered: Data) -> Any:
+    """Return the classes announced so far. Several outputs have a list of them each."""
+    if offered is None:
+        return known
+    if len(offered) and np.ndim(next(iter(offered))):
+        return [_all_classes(known and known[k], own) for k, own in enumerate(offered)]
+    return np.array(offered) if known is None else np.union1d(known, offered)
 
 
 def _inherited(method: str) -> Callable[[Any], bool]:
@@ -126,7 +71,9 @@ class WarmUpState:
     trainable: list[str]  # The names of the transformers that learn.
     n_rows: int = 0
     batches: list[tuple[Any, ...]] = field(default_factory=list)
-    classes: Array | None = None
+    classes: Any = None
+    # Whether the rows so far have been enough for a provisional model.
+    has_model: bool = True
 
 
 class StreamingPipeline(Estimator, Pipeline):
@@ -143,11 +90,12 @@ class StreamingPipeline(Estimator, Pipeline):
     Parameters
     ----------
     steps : list of (str, estimator)
-        For `partial_fit`, each must have that method, be stateless, be a ``FrozenEstimator``, or
-        be a ``FeatureUnion`` or ``Pipeline`` of such steps. Transformers that are already fitted,
-        as they are after `fit`, stay as they are.
+        For `partial_fit`, a last step that predicts must have that method. Transformers that are
+        already fitted, as they are after `fit`, stay as they are.
     warmup : int, default=1024
         How many rows the transformers learn from, at most 4,096. Rows of weight 0 do not count.
+    transform_input : list of str, default=None
+        As in ``Pipeline``: the metadata, such as validation rows, to transform for the last step.
     memory : str or joblib.Memory, default=None
         As in ``Pipeline``, for `fit`.
     verbose : bool, default=False
@@ -169,9 +117,15 @@ class StreamingPipeline(Estimator, Pipeline):
     _fixed_parameters = ("warmup",)
 
     def __init__(
-        self, steps: Steps, *, warmup: int = 1024, memory: Any = None, verbose: bool = False
+        self,
+        steps: Steps,
+        *,
+        warmup: int = 1024,
+        transform_input: list[str] | None = None,
+        memory: Any = None,
+        verbose: bool = False,
     ) -> None:
-        super().__init__(steps, memory=memory, verbose=verbose)
+        super().__init__(steps, transform_input=transform_input, memory=memory, verbose=verbose)
         self.warmup = warmup
 
     def __getitem__(self, index: int | str | slice) -> Any:
@@ -185,14 +139,12 @@ class StreamingPipeline(Estimator, Pipeline):
         last = self.steps[-1][1]
         if isinstance(last, FrozenEstimator):
             return self.steps[:-1], None
-        if hasattr(last, "partial_fit") or not (
-            _is_placeholder(last) or hasattr(last, "transform")
-        ):
+        if hasattr(last, "partial_fit") or not (is_placeholder(last) or hasattr(last, "transform")):
             return self.steps[:-1], last
         return self.steps, None
 
     def _describe_transformers(self) -> dict[str, str]:
-        return {name: _describe(step) for name, step in _leaves(self._split_steps()[0])}
+        return {name: describe(step) for name, step in leaves_of(self._split_steps()[0])}
 
     def _changed_transformers(self) -> list[str]:
         """Return the names of those that are not as the last call left them."""
@@ -202,20 +154,18 @@ class StreamingPipeline(Estimator, Pipeline):
     def _new_warm_up(self, batch: Batch, changed: list[str]) -> WarmUpState | None:
         """Refuse steps that cannot stream, and return a new warm-up if any step is unfitted."""
         transformers, final = self._split_steps()
-        leaves = dict(_leaves(transformers))
+        leaves = dict(leaves_of(transformers))
         stateless = [name for name, step in leaves.items() if not get_tags(step).requires_fit]
-        last = {} if final is None else {self.steps[-1][0]: final}
-        for name, step in (leaves | last).items():
-            if not hasattr(step, "partial_fit") and name not in stateless:
-                raise TypeError(
-                    f"Step {name!r} ({type(step).__name__}) has no partial_fit, so it cannot learn "
-                    "from a stream. Replace it, or fit it first and wrap it in FrozenEstimator."
-                )
+        if final is not None and not has_partial_fit(final):
+            raise TypeError(
+                f"Step {self.steps[-1][0]!r} ({type(final).__name__}) has no partial_fit, so it "
+                "cannot learn from a stream. Replace it, or call fit."
+            )
         # Some stateless steps never look fitted, so trust those that this pipeline has fitted.
-        unfitted = [name for name in changed if name in leaves and not _is_fitted(leaves[name])]
+        unfitted = [name for name in changed if name in leaves and not is_fitted(leaves[name])]
         if final is None or not get_tags(final).requires_fit:
             learned = False
-        elif (learned := _is_fitted(final)) and unfitted:
+        elif (learned := is_fitted(final)) and unfitted:
             raise ValueError(
                 f"The last step is fitted and step {unfitted[0]!r} is not, so the features would "
                 "shift under a learned model. Call fit, or start again from a clone."
@@ -224,59 +174,133 @@ class StreamingPipeline(Estimator, Pipeline):
             return WarmUpState(int(self.warmup), unfitted + stateless)
         return None if learned or final is None else WarmUpState(batch.n_rows, stateless)
 
-    def _train(self, features: Data, batch: Batch, classes: Data) -> None:
-        if (final := self._split_steps()[1]) is not None:
-            extras = {"classes": classes, "sample_weight": batch.weights}
-            given = {name: value for name, value in extras.items() if value is not None}
-            final.partial_fit(features, batch.y, **given)
+    def get_metadata_routing(self) -> MetadataRouter:
+        """Return Pipeline's routing, and that of `partial_fit`.
 
-    def _transform_and_train(self, batch: Batch, classes: Data) -> None:
-        self._train(_transform(self._split_steps()[0], batch.X), batch, classes)
+        A step without `partial_fit` gets what it has requested for `fit` and `transform`.
 
-    def _refit_on_kept_rows(self, state: WarmUpState, rows: Batch, n_fitted: int) -> None:
+        Returns
+        -------
+        routing : MetadataRouter
+        """
+        router = super().get_metadata_routing()
+        for name, step in units_of(self.steps):
+            callee = "partial_fit" if has_partial_fit(step) else "fit_transform"
+            mapping = MethodMapping().add(caller="partial_fit", callee=callee)
+            router.add(method_mapping=mapping, **{_IN_STREAM + name: step})
+        return router
+
+    def _routed(self, batch: Batch, constants: dict[str, Any]) -> Params:
+        """Share out a batch's metadata, by the steps' requests or else by their names."""
+        given = (batch.extras or {}) | constants
+        if get_config()["enable_metadata_routing"]:
+            routed = process_routing(self, "partial_fit", **given)
+            return {
+                name: routed[_IN_STREAM + name][
+                    "partial_fit" if has_partial_fit(step) else "fit_transform"
+                ]
+                for name, step in units_of(self.steps)
+            }
+        params: Params = {}
+        if not given and batch.weights is None:
+            return params
+        for name, step in units_of(self.steps):
+            keywords = weight_keywords(step) if batch.weights is not None else []
+            if has_partial_fit(step) and hasattr(step, "transform"):
+                keywords = {"sample_weight"} & set(signature(step.partial_fit).parameters)
+            params[name] = (
+                dict.fromkeys(keywords, batch.weights) if batch.weights is not None else {}
+            )
+            for key in [key for key in given if key.startswith(f"{name}__")]:
+                params[name][key.removeprefix(f"{name}__")] = given.pop(key)
+        if given:
+            raise ValueError(
+                f"No step takes {sorted(given)}. Name the step, as in stepname__{min(given)}, or "
+                "enable metadata routing."
+            )
+        return params
+
+    def _train(self, features: Data, y: Data, params: Params, classes: Data) -> None:
+        transformers, final = self._split_steps()
+        if final is not None:
+            own = dict(params.get(self.steps[-1][0], {}))
+            for name in own.keys() & (self.transform_input or ()):
+                own[name] = transform_by(transformers, own[name])
+            final.partial_fit(
+                features, y, **own, **({} if classes is None else {"classes": classes})
+            )
+
+    def _transform_and_train(self, batch: Batch, classes: Data, constants: dict[str, Any]) -> None:
+        params = self._routed(batch, constants)
+        self._train(transform_by(self._split_steps()[0], batch.X), batch.y, params, classes)
+
+    def _refit_on_kept_rows(
+        self, state: WarmUpState, rows: Batch, n_fitted: int, constants: dict[str, Any]
+    ) -> None:
         """Fit the transformers afresh on the first rows, and the last step afresh on all."""
         transformers, final = self._split_steps()
-        trainable = [step for name, step in _leaves(transformers) if name in state.trainable]
+        trainable = [step for name, step in leaves_of(transformers) if name in state.trainable]
         head = rows.take(np.arange(n_fitted))
-        steps = trainable if final is None else [*trainable, final]
+        steps, params = trainable + [final] * (final is not None), self._routed(head, constants)
         with restored_on_failure(*steps):
             for step in steps:
                 step.__dict__ = clone(step).__dict__
-            self._train(_partial_fit_chain(transformers, head, trainable), head, state.classes)
+            features = fit_chain(transformers, head, state.trainable, params)
+            self._train(features, head.y, params, state.classes)
             if n_fitted < rows.n_rows:
                 tail = rows.take(np.arange(n_fitted, rows.n_rows))
-                self._transform_and_train(tail, state.classes)
+                self._transform_and_train(tail, state.classes, constants)
 
-    def _warm_up(self, old: WarmUpState, batch: Batch, classes: Data) -> WarmUpState | None:
+    def _warm_up(
+        self, old: WarmUpState, batch: Batch, classes: Data, constants: dict[str, Any]
+    ) -> WarmUpState | None:
         """Learn from a batch, and return the warm-up's next state, or None once it is over."""
         n_rows = old.n_rows + batch.n_rows
         over = n_rows >= old.length
         # The caller may reuse its arrays.
         kept = tuple(batch if over else batch.take(np.arange(batch.n_rows)))
-        classes = old.classes if classes is None else np.array(classes)
-        if old.classes is not None:
-            classes = np.union1d(old.classes, classes)
+        classes = _all_classes(old.classes, classes)
         state = WarmUpState(old.length, old.trainable, n_rows, [*old.batches, kept], classes)
         n_fitted = old.length if over else _checkpoint(n_rows)
-        if n_fitted <= old.n_rows:
-            self._transform_and_train(batch, classes)
-            return state
-        if old.n_rows:
-            # Joining would hide columns that are renamed or out of order.
-            _transform(self._split_steps()[0], batch.take(np.arange(1)).X)
+        if n_fitted <= old.n_rows and old.has_model:
+            # An encoder may refuse a category that it has not met, until it is fitted again.
+            with suppress(ValueError):
+                self._transform_and_train(batch, classes, constants)
+                return state
+        if old.n_rows and column_names(batch.X) != column_names(old.batches[0][0]):
+            raise ValueError("X must have the columns of the earlier batches, in the same order.")
         rows = join([Batch(*parts) for parts in state.batches])
+        if n_fitted < n_rows and not over:
+            # A step such as PCA may need the rows that the rounding left out.
+            with suppress(ValueError):
+                self._refit_on_kept_rows(state, rows, n_fitted, constants)
+                return state
         try:
-            self._refit_on_kept_rows(state, rows, n_fitted)
-        except ValueError:
-            if over or n_fitted == n_rows:
+            self._refit_on_kept_rows(state, rows, min(n_rows, old.length), constants)
+        except ValueError as error:
+            leaves = leaves_of(self._split_steps()[0])
+            in_batch = [s for name, s in leaves if name in old.trainable and not has_partial_fit(s)]
+            may_lack_rows = any(get_tags(step).requires_fit for step in in_batch)
+            if (
+                n_rows >= min(old.length, _AMPLE_ROWS)
+                or not may_lack_rows
+                or (old.n_rows and old.has_model)
+            ):
                 raise
-            # A step such as IncrementalPCA may need the rows that the rounding left out.
-            self._refit_on_kept_rows(state, rows, n_rows)
+            warnings.warn(
+                f"The pipeline cannot predict until it has more rows: {error}", stacklevel=4
+            )
+            state.has_model = False
         return None if over else state
 
     @all_or_nothing
     def partial_fit(
-        self, X: Data, y: Data = None, classes: Data = None, sample_weight: Data = None
+        self,
+        X: Data,
+        y: Data = None,
+        classes: Data = None,
+        sample_weight: Data = None,
+        **params: Any,
     ) -> Self:
         """Learn from one more batch.
 
@@ -290,14 +314,25 @@ class StreamingPipeline(Estimator, Pipeline):
         classes : array-like, default=None
             For the last step, if it needs to know all the classes in advance.
         sample_weight : array-like of shape (n_samples,), default=None
-            For the last step, and for each transformer that takes weights.
+            For the last step, and for each transformer that takes weights. With metadata routing,
+            for the steps that request it.
+        **params : dict
+            For the steps that request them or, without routing, as in ``stepname__parameter``.
 
         Returns
         -------
         self : StreamingPipeline
         """
         self._check_parameters()
-        batch, changed = Batch.checked(X, y, sample_weight), self._changed_transformers()
+        if sample_weight is not None and get_config()["enable_metadata_routing"]:
+            params, sample_weight = params | {"sample_weight": sample_weight}, None
+        n_rows, whole = Batch(X, None, None).n_rows if params else 0, self.transform_input or ()
+        extras = {
+            name: params.pop(name)
+            for name in list(params)
+            if name.split("__")[-1] not in whole and np.shape(params[name])[:1] == (n_rows,)
+        }
+        batch, changed = Batch.checked(X, y, sample_weight, extras), self._changed_transformers()
         ongoing, new = getattr(self, "_warm_up_", None), self._new_warm_up(batch, changed)
         restarted = new.trainable if new and not ongoing else []
         stale = [name for name in changed if name not in restarted]
@@ -310,9 +345,9 @@ class StreamingPipeline(Estimator, Pipeline):
             return self
         self._start_or_resume(hasattr(self, "_fixed_") and not restarted)
         if state := ongoing or new:
-            self._warm_up_ = self._warm_up(state, batch, classes)
+            self._warm_up_ = self._warm_up(state, batch, classes, params)
         else:
-            self._transform_and_train(batch, classes)
+            self._transform_and_train(batch, classes, params)
         if state or changed:
             self._descriptions_ = self._describe_transformers()
         return self
@@ -329,12 +364,17 @@ class StreamingPipeline(Estimator, Pipeline):
                     "in stepname__sample_weight."
                 )
             # Rows of weight 0 are dropped, since some steps take no weights.
-            X, y, weights = batch = Batch.checked(X, y, weights)
+            X, y, weights, _ = batch = Batch.checked(X, y, weights)
             if batch.n_rows == 0:
                 raise ValueError("Every sample weight is zero; give some row a positive weight.")
-            params = dict.fromkeys(_weight_keywords(self), weights)
+            params = dict.fromkeys(weight_keywords(self), weights)
+            last = self.steps[-1][1]
+            if method == "fit" and refuses_weights(last) and not np.any(weights % 1):
+                # Bagging gives counts to whatever seems to take weights.
+                rows = np.arange(batch.n_rows).repeat(np.asarray(weights, int))
+                (X, y, _, _), params = batch.take(rows), {}
         # A failure must not leave new transformers in front of an old model.
-        with restored_on_failure(self, *(step for _, step in _leaves(self.steps))):
+        with restored_on_failure(self, *(step for _, step in leaves_of(self.steps))):
             self._start_or_resume(resume=False)
             result = getattr(super(), method)(X, y, **params)
             self._descriptions_ = self._describe_transformers()
@@ -380,7 +420,7 @@ class StreamingPipeline(Estimator, Pipeline):
         return self._fit_and_apply("predict", X, y, params)
 
 
-def make_streaming_pipeline(*steps: Any, warmup: int = 1024) -> StreamingPipeline:
+def make_streaming_pipeline(*steps: Any, warmup: int = 1024, **options: Any) -> StreamingPipeline:
     """Return a :class:`StreamingPipeline` whose steps are named after their classes.
 
     Parameters
@@ -388,9 +428,11 @@ def make_streaming_pipeline(*steps: Any, warmup: int = 1024) -> StreamingPipelin
     *steps : estimators
     warmup : int, default=1024
         How many rows the transformers learn from.
+    **options : dict
+        `memory`, `transform_input` and `verbose`, as in ``make_pipeline``.
 
     Returns
     -------
     pipeline : StreamingPipeline
     """
-    return StreamingPipeline(make_pipeline(*steps).steps, warmup=warmup)
+    return StreamingPipeline(make_pipeline(*steps).steps, warmup=warmup, **options)

@@ -15,18 +15,25 @@ from scipy import sparse
 from sklearn import config_context
 from sklearn.base import BaseEstimator, TransformerMixin, clone
 from sklearn.cluster import MiniBatchKMeans
+from sklearn.compose import make_column_transformer
 from sklearn.datasets import load_digits, make_classification
 from sklearn.decomposition import PCA, IncrementalPCA
+from sklearn.ensemble import BaggingClassifier
+from sklearn.exceptions import UnsetMetadataPassedError
 from sklearn.feature_extraction.text import HashingVectorizer
 from sklearn.frozen import FrozenEstimator
+from sklearn.impute import SimpleImputer
 from sklearn.linear_model import LogisticRegression, Ridge
 from sklearn.model_selection import GridSearchCV
+from sklearn.multioutput import MultiOutputClassifier
 from sklearn.naive_bayes import GaussianNB, MultinomialNB
+from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import make_pipeline, make_union
 from sklearn.preprocessing import (
     MaxAbsScaler,
     MinMaxScaler,
     Normalizer,
+    OneHotEncoder,
     StandardScaler,
     TargetEncoder,
 )
@@ -226,17 +233,82 @@ def test_last_transformer_goes_on_learning():
     assert stream(model, [0, 50, 300], classes=None)[-1].n_samples_seen_ == 300
 
 
-@pytest.mark.parametrize(
-    ("steps", "name"),
-    [
-        ([PCA(), GaussianNB()], "'pca'"),
-        ([make_union(StandardScaler(), PCA()), GaussianNB()], "'featureunion__pca'"),
-        ([StandardScaler(), LogisticRegression()], "'logisticregression'"),
-    ],
-)
-def test_refuses_other_steps_by_name(steps, name):
-    with pytest.raises(TypeError, match=name):
-        make_streaming_pipeline(*steps).partial_fit(X, y)
+def test_refuses_a_last_step_that_cannot_stream():
+    with pytest.raises(TypeError, match="'logisticregression'"):
+        make_streaming_pipeline(StandardScaler(), LogisticRegression()).partial_fit(X, y)
+
+
+@pytest.mark.filterwarnings("ignore:The pipeline cannot predict")
+@pytest.mark.parametrize("cuts", [[0, 300], [0, 7, 99, 101, 300], range(301)])
+def test_any_transformer_is_fitted_on_the_warm_up_rows(cuts):
+    table = pd.DataFrame(X).add_prefix("x").assign(city=np.arange(300).clip(0, 50) // 10)
+    table.loc[5::9, "x0"] = np.nan
+    numbers = make_pipeline(SimpleImputer(), make_union(StandardScaler(), PCA(4)))
+    columns = make_column_transformer((OneHotEncoder(), ["city"]), remainder=numbers)
+    model = make_streaming_pipeline(columns, GaussianNB(), warmup=100)
+    expected = clone(columns).fit(table[:100]).transform(table)
+    assert_allclose(stream(model, cuts, table)[-1].theta_, class_means(expected), atol=1e-9)
+
+
+def test_a_step_that_lacks_rows_is_waited_for():
+    model = make_streaming_pipeline(PCA(5), GaussianNB())
+    with pytest.warns(UserWarning, match="more rows"):
+        stream(model, [0, 3])
+    assert stream(model, [3, 20])[-1].class_count_.sum() == 20
+
+
+@pytest.mark.parametrize("wrap", [clone, make_union, make_pipeline])
+def test_warm_up_rows_are_cross_fitted(wrap):
+    ids, labels = np.arange(300)[:, None], y % 2
+    model = make_streaming_pipeline(wrap(TargetEncoder(smooth=1.0)), GaussianNB(), warmup=300)
+    means = model.partial_fit(ids, labels, [0, 1])[-1].theta_
+    assert abs(means[1, 0] - means[0, 0]) < 0.02
+
+
+@pytest.mark.parametrize("cuts", [[0, 300], [0, 30, 70, 300]])
+def test_a_stream_routes_metadata_as_requested(cuts):
+    weights = 1.0 + np.arange(300) % 7
+    with config_context(enable_metadata_routing=True):
+        model = bayes()
+        with pytest.raises(UnsetMetadataPassedError):
+            model.partial_fit(X, y, CLASSES, weights)
+        model[0].set_partial_fit_request(sample_weight=False)
+        model[1].set_partial_fit_request(sample_weight="trust")
+        for rows in map(slice, cuts[:-1], cuts[1:]):
+            model.partial_fit(X[rows], y[rows], CLASSES, trust=weights[rows])
+    features = StandardScaler().fit(X[:100]).transform(X)
+    assert_allclose(model[-1].theta_, class_means(features, y, weights))
+
+
+def test_transform_input_reaches_the_last_step_of_a_stream():
+    class Recorder(BaseEstimator):
+        def fit(self, X, y, X_val=None):
+            self.seen_ = X_val
+            return self
+
+        def partial_fit(self, X, y, X_val=None):
+            return self.fit(X, y, X_val)
+
+    model = make_streaming_pipeline(StandardScaler(), Recorder(), transform_input=["X_val"])
+    with config_context(enable_metadata_routing=True):
+        model[-1].set_partial_fit_request(X_val=True)
+        model.partial_fit(X[:64], y[:64], X_val=X[100:164])
+    assert_allclose(model[-1].seen_, StandardScaler().fit(X[:64]).transform(X[100:164]))
+
+
+def test_several_outputs_with_their_own_classes():
+    model = make_streaming_pipeline(StandardScaler(), MultiOutputClassifier(GaussianNB()))
+    stream(model, [0, 40, 300], y=np.c_[y, y > 0], classes=[CLASSES, [0, 1]])
+    assert model[-1].estimators_[1].class_count_.tolist() == np.bincount(y > 0).tolist()
+
+
+def test_bagging_a_last_step_that_takes_no_weights():
+    steps = make_pipeline(StandardScaler(), KNeighborsClassifier())
+    ours, theirs = (
+        BaggingClassifier(model, 3, random_state=0).fit(X, y).predict_proba(X)
+        for model in (StreamingPipeline(steps.steps), steps)
+    )
+    assert_allclose(ours, theirs)
 
 
 def test_refuses_new_features_under_a_learned_model_and_a_long_warm_up():

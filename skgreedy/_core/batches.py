@@ -64,12 +64,14 @@ class Batch(NamedTuple):
     X: Data
     y: Array | None
     weights: Array | None
+    # Other metadata, with one entry a row.
+    extras: dict[str, Data] | None = None
 
     @classmethod
-    def checked(cls, X: Data, y: Data, sample_weight: Data) -> "Batch":
+    def checked(cls, X: Data, y: Data, sample_weight: Data, extras: Any = None) -> "Batch":
         """Return the rows that carry any weight."""
         X, y = indexable(X, None if y is None else np.asarray(y))
-        batch = cls(X, y, None)
+        batch = cls(X, y, None, extras)
         if batch.n_rows == 0:
             raise ValueError("X has 0 samples; a batch needs at least one.")
         if sample_weight is None:
@@ -84,8 +86,9 @@ class Batch(NamedTuple):
 
     def take(self, rows: Array) -> "Batch":
         """Return a copy of some rows."""
-        y, weights = (None if part is None else part[rows] for part in self[1:])
-        return Batch(take_rows(self.X, rows), y, weights)
+        y, weights = (None if part is None else part[rows] for part in self[1:3])
+        extras = {name: take_rows(value, rows) for name, value in (self.extras or {}).items()}
+        return Batch(take_rows(self.X, rows), y, weights, extras)
 
 
 def join(batches: list[Batch]) -> Batch:
@@ -94,8 +97,12 @@ def join(batches: list[Batch]) -> Batch:
     if 0 < len(targets) < len(batches) or len({y.dtype.kind in "biuf" for y in targets}) > 1:
         raise ValueError("y is not of the kind (numbers, text or None) of the earlier batches.")
     weights = [np.ones(b.n_rows) if b.weights is None else b.weights for b in batches]
+    extras = [batch.extras or {} for batch in batches]
+    if uneven := [name for one in extras for name in one if not all(name in e for e in extras)]:
+        raise ValueError(f"{uneven[0]} came with some batches of the warm-up. Pass it with all.")
     return Batch(
         stack_rows([batch.X for batch in batches]),
         np.concatenate(targets) if targets else None,
         np.concatenate(weights) if any(b.weights is not None for b in batches) else None,
+        {name: stack_rows([one[name] for one in extras]) for name in extras[0]},
     )

@@ -81,6 +81,24 @@ def _stream_fields(old: State, half_life: float | None) -> State:
     return fields | {"n_streamed": n_streamed, "reservoir": _reservoir(old, half_life)}
 
 
+def _number(state: State) -> int | None:
+    return int(state["random_state"]) if isinstance(state["random_state"], Integral) else None
+
+
+def _training(
+    state: State, solver: State, chunker: State, seed: int, n_rows: int, weight: float
+) -> State:
+    return _record(
+        "TrainingState",
+        solver=solver,
+        chunker=_without("period", chunker),
+        seed=seed,
+        random_state=_number(state),
+        memory=_record("Memory", n_rows=n_rows),
+        total_weight=float(weight),
+    )
+
+
 def _annealing_from_format_1(state: State) -> State:
     columns = _columns_of_levels(state["_levels_"], state["n_features_in_"])
     state = _without("fences", state) | columns
@@ -93,10 +111,9 @@ def _annealing_from_format_1(state: State) -> State:
         stop_reason=state.pop("stop_reason_"),
         temperature=state.pop("temperature_"),
     )
-    number = state["random_state"] if isinstance(state["random_state"], Integral) else None
     n_rows, unit = state.pop("_fitted_on_", (0, 0.0))
     fields = {"n_fitted": n_rows, "weight_unit": unit, "weight_total": n_rows * unit}
-    seed, chunker = number or 0, _record("Chunker", period=256)
+    seed, chunker = _number(state) or 0, _record("Chunker", n_released=1024)
     if summary := state.pop("_summary_", None):
         fields["summary"] = _summary(summary)
     if stream := state.pop("_stream_", None):
@@ -108,9 +125,8 @@ def _annealing_from_format_1(state: State) -> State:
         waiting = [(X, np.zeros(len(X), np.int32), w) for X, w in chunker.get("waiting", [])]
         chunker = chunker | {"waiting": waiting}
     solver = _record(kind, **fields)
-    state["_training_"] = _record(
-        "TrainingState", solver=solver, chunker=chunker, seed=seed, random_state=number
-    )
+    n_rows = fields["n_fitted"] + fields.get("n_streamed", 0)
+    state["_training_"] = _training(state, solver, chunker, seed, n_rows, fields["weight_total"])
     return state
 
 
@@ -119,10 +135,7 @@ def _memory(past: State) -> State:
     if past[RECORD_KEY] == "Past":
         arrays = tuple(past[name] for name in ("X", "y", "weights", "real", "rarities"))
         kept = {name: past[name] for name in ("priorities", "threshold")}
-        return {
-            "reservoir": _record("Reservoir", arrays=arrays, **kept),
-            "backlog": past["backlog"],
-        }
+        return {"reservoir": _record("Reservoir", arrays=arrays, **kept)}
     n_groups, width = past["means"].shape
     summary = _record(
         "Summary",
@@ -157,13 +170,9 @@ def _greedy_from_format_1(state: State) -> State:
     solver = _record(
         "GreedyState", alpha=alpha, relevance=relevance, n_rows=past["n_rows"], **_memory(past)
     )
-    state["_training_"] = _record(
-        "TrainingState",
-        solver=solver,
-        chunker=state.pop("_chunker_"),
-        seed=state.pop("_seed_"),
-        random_state=number if isinstance(number := state["random_state"], Integral) else None,
-    )
+    weight = past["n_rows"] * (past["weights"].mean() if "X" in past else past["mean_weight"])
+    chunker, seed = state.pop("_chunker_"), state.pop("_seed_")
+    state["_training_"] = _training(state, solver, chunker, seed, past["n_rows"], weight)
     for name in ("atoms_", "n_atoms_", "atom_coef_", "intercept_", "variation_norm_", "coef_"):
         state.pop(name, None)
     return state
@@ -193,7 +202,7 @@ def _wavelets_from_format_1(state: State) -> State:
 
 def _from_format_1(cls: Any, state: State) -> State:
     if hasattr(cls, "encoded_features_"):
-        state["categorical_features"] = "from_dtype"
+        state = {"half_life": None, **state, "categorical_features": "from_dtype"}
     if hasattr(cls, "linear_coef_"):
         state |= {"loss": "squared_error", "quantile": 0.5}
     if "n_features_in_" in state:

@@ -14,6 +14,7 @@ Method = TypeVar("Method", bound=Callable[..., Any])
 
 # What `overwrite` has replaced during the present call: (array, index, old values).
 _undo_log: ContextVar[list[tuple[Array, Array, Array]]] = ContextVar("undo_log")
+_copying = ContextVar("copying", default=False)
 
 
 @contextmanager
@@ -46,12 +47,22 @@ def all_or_nothing(method: Method) -> Method:
     return cast(Method, guarded)
 
 
+@contextmanager
+def sparing_arrays() -> Iterator[None]:
+    """Have `overwrite` copy, for an update that must leave the state before it as it is."""
+    token = _copying.set(True)
+    try:
+        yield
+    finally:
+        _copying.reset(token)
+
+
 def overwrite(array: Array, index: Array, values: Any) -> Array:
     """Return `array` with `values` at `index`. Use this where a stored array is too large to copy.
 
     It writes in place, unless the array belongs to a file.
     """
-    if isinstance(array, np.memmap) or not array.flags.writeable:
+    if _copying.get() or isinstance(array, np.memmap) or not array.flags.writeable:
         array = np.array(array)
     else:
         _undo_log.get([]).append((array, index, array[index]))

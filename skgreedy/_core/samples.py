@@ -75,6 +75,14 @@ class Reservoir:
         first = [np.pad(X, [(0, 0), (0, n_new)]) for X in self.arrays[:1]]
         return replace(self, arrays=(*first, *self.arrays[1:]))
 
+    def take(self, rows: Array) -> "Reservoir":
+        arrays = tuple(array[rows] for array in self.arrays)
+        return Reservoir(arrays, self.priorities[rows], self.threshold)
+
+    def scaled(self, factor: float) -> "Reservoir":
+        """Multiply the importance of all rows so far."""
+        return Reservoir(self.arrays, self.priorities * factor, self.threshold * factor)
+
     def added(
         self,
         new: tuple[Array, ...],

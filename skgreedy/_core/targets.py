@@ -17,14 +17,15 @@ from sklearn.utils import check_array, check_consistent_length, column_or_1d
 from sklearn.utils.multiclass import check_classification_targets, unique_labels
 
 from skgreedy._core.columns.values import is_missing
+from skgreedy._core.compile import exact_kernel
 from skgreedy._core.importance import importances, n_rows_for
-from skgreedy._core.learner import Learner
 from skgreedy._core.parameters import NONE, Constraint, instance_of, one_of, real
+from skgreedy._core.streaming import StreamLearner, TrackingLearner
 from skgreedy._core.typing import Array, Data
 from skgreedy._core.validation import FLOATS, check_weights
 
 
-class _Supervised(Learner):
+class Supervised(TrackingLearner):
     # As for a splitter, routed groups arrive without being asked for, so that they cannot leak.
     __metadata_request__fit: ClassVar[dict[str, bool]] = {"groups": True}
 
@@ -39,9 +40,8 @@ class _Supervised(Learner):
 
     @property
     def feature_importances_(self) -> Array:
-        self._require_fitted()
-        encoder, columns = self._encoder_, self._training_.columns
-        X = self._typical_rows(n_rows_for(encoder), np.random.default_rng(0))
+        encoder, columns = self._current._encoder_, self._current._training_.columns
+        X = self._current._typical_rows(n_rows_for(encoder), np.random.default_rng(0))
         units = self._outputs(X).std(axis=0) if is_regressor(self) else 1
         units = np.where(units > 0, units, 1)
         sizes = np.sqrt(columns.precisions) if columns and columns.precisions is not None else None
@@ -68,7 +68,7 @@ class _Supervised(Learner):
         return self._fit(X, y, sample_weight, groups)
 
 
-class Regressor(MultiOutputMixin, RegressorMixin, _Supervised):
+class Regressor(MultiOutputMixin, RegressorMixin, Supervised):
     """Its solvers see y as a table of floats, with one column an output."""
 
     _output_shape_: tuple[int, ...]
@@ -111,7 +111,7 @@ class Regressor(MultiOutputMixin, RegressorMixin, _Supervised):
         return self._partial_fit(X, y, sample_weight)
 
 
-class Classifier(ClassifierMixin, _Supervised):
+class Classifier(ClassifierMixin, Supervised):
     """Its solvers see y as positions in `classes_`, and class weights as sample weights."""
 
     _constraints: ClassVar[dict[str, Constraint]] = {
@@ -149,7 +149,7 @@ class Classifier(ClassifierMixin, _Supervised):
             return codes, weights
         if not stream or classes is not None:
             self._check_class_weight(self.classes_ if stream else np.unique(y))
-        weights = weights * self._class_weights(codes, weights, stream)[codes]
+        weights = weights * self._class_weights(codes, weights, stream)
         may_be_empty = stream and self.__sklearn_is_fitted__()
         return codes, check_weights(weights, len(y), allow_all_zero=may_be_empty)
 
@@ -162,6 +162,8 @@ class Classifier(ClassifierMixin, _Supervised):
             if len(known) < len(self.classes_):
                 new_codes = _sortable(self.classes_).searchsorted(_sortable(known)).astype(np.int32)
                 training = self._training_
+                if (totals := self.__dict__.get("_class_totals_")) is not None:
+                    self._class_totals_ = np.bincount(new_codes, totals, len(self.classes_))
 
                 def relabelled(pieces: Any) -> Any:
                     return pieces and [(X, new_codes[y], weights) for X, y, weights in pieces]
@@ -173,6 +175,7 @@ class Classifier(ClassifierMixin, _Supervised):
                     chunker=replace(training.chunker, waiting=relabelled(training.chunker.waiting)),
                     columns=training.columns and training.columns.relabelled(new_codes),
                     first_chunks=relabelled(training.first_chunks),
+                    tracker=None,
                 )
 
     def _check_class_weight(self, labels: Array) -> None:
@@ -188,14 +191,19 @@ class Classifier(ClassifierMixin, _Supervised):
         if isinstance(self.class_weight, dict):
             for weight in self.class_weight.values():
                 real(0).check("Each value of class_weight", weight)
-            return np.array([self.class_weight.get(label, 1) for label in self.classes_])
-        if stream:
-            raise ValueError(
-                "class_weight='balanced' needs all rows at once. For partial_fit, pass a dict, as "
-                "from sklearn.utils.class_weight.compute_class_weight on a sample."
-            )
-        totals = np.bincount(codes, weights)
-        return totals.sum() / np.count_nonzero(totals) / np.maximum(totals, 1e-300)
+            return np.array([self.class_weight.get(label, 1) for label in self.classes_])[codes]
+        if not stream:
+            totals = self._class_totals_ = np.bincount(codes, weights, len(self.classes_))
+            return totals.sum() / np.count_nonzero(totals) / np.maximum(totals[codes], 1e-300)
+        totals, factors = self.__dict__.get("_class_totals_"), np.empty(len(codes))
+        self._class_totals_ = np.zeros(len(self.classes_)) if totals is None else np.array(totals)
+        _balance(codes, weights, self._class_totals_, factors)
+        return factors
+
+    def _n_until_new_classes(self, y: Array) -> int:
+        columns = self._training_.columns
+        new = set(y.tolist()).difference(() if columns is None else columns.classes.tolist())  # type: ignore[union-attr]
+        return max((1 + int(np.argmax(y == label)) for label in new), default=0)
 
     def partial_fit(
         self, X: Data, y: Data, classes: Data = None, sample_weight: Data = None
@@ -233,6 +241,17 @@ class Classifier(ClassifierMixin, _Supervised):
         return float(accuracy_score(_sortable(_labels(y)), predicted, sample_weight=sample_weight))
 
 
+@exact_kernel
+def _balance(codes: Array, weights: Array, totals: Array, factors: Array) -> None:
+    """Weight each row as "balanced" would among the rows up to it, and count it in `totals`."""
+    for row in range(len(codes)):
+        totals[codes[row]] += weights[row]
+        everything, n_classes = 0.0, 0
+        for total in totals:
+            everything, n_classes = everything + total, n_classes + (total > 0)
+        factors[row] = everything / (n_classes * totals[codes[row]]) if weights[row] else 0
+
+
 def _labels(y: Data) -> Array:
     """Return labels as a vector of their own type, which scikit-learn's checks would not keep."""
     y = np.asarray(y)
@@ -262,7 +281,7 @@ def _all_among(values: Array, ordered: Array) -> bool:
     return bool((ordered.take(ordered.searchsorted(values), mode="clip") == values).all())
 
 
-class Clusterer(ClusterMixin, Learner):
+class Clusterer(ClusterMixin, StreamLearner):
     """Its solvers see every row as of class 0."""
 
     def _read_target(self, y: Data, weights: Array, stream: bool) -> tuple[Array, Array]:

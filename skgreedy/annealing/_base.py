@@ -17,8 +17,8 @@ from skgreedy._core.chunks import concatenate
 from skgreedy._core.columns.names import column_names
 from skgreedy._core.columns.needs import Needs
 from skgreedy._core.columns.reading import column_label
+from skgreedy._core.drift import Memory
 from skgreedy._core.holdout import Holdout
-from skgreedy._core.learner import Learner
 from skgreedy._core.parameters import (
     AUTO,
     FLAG,
@@ -30,6 +30,7 @@ from skgreedy._core.parameters import (
     real,
 )
 from skgreedy._core.samples import Samples
+from skgreedy._core.streaming import StreamLearner
 from skgreedy._core.targets import Classifier, Clusterer
 from skgreedy._core.typing import Array, Data, Table
 from skgreedy.annealing._model.codebook import Codebook
@@ -48,19 +49,18 @@ from skgreedy.annealing._tasks.base import Task
 FLAT_SIZE = AUTO | integer(1, 10_000)
 
 
-class AnnealingModel(Learner):
+class AnnealingModel(StreamLearner):
     _constraints: ClassVar[dict[str, Constraint]] = {
         "divergence": one_of(*BY_NAME) | instance_of(Divergence),
         "cooling": real(0, 1, "()"),
         "min_temperature": real(0, 1, "[]"),
-        "half_life": NONE | real(1),
         "keep_stages": FLAG,
         "scale": AUTO | NONE,
         "fine_tune": FLAG,
     }
     # They define the coordinates that the prototypes live in.
-    _fixed_parameters = (*Learner._fixed_parameters, "divergence", "scale")
-    _chunk_size = PERIOD
+    _fixed_parameters = (*StreamLearner._fixed_parameters, "divergence", "scale")
+    _chunk_size, _least_chunk_size, _growth = PERIOD, 16, 2
     _task: ClassVar[Task]
     _solver: ClassVar[Callable[[Problem], Solution]]
     _stream: ClassVar[type[Stream]]
@@ -68,7 +68,6 @@ class AnnealingModel(Learner):
     divergence: str | Divergence
     cooling: float
     min_temperature: float
-    half_life: float | None
     n_jobs: int | None
 
     def __sklearn_tags__(self) -> Tags:
@@ -92,7 +91,6 @@ class AnnealingModel(Learner):
             self._shape(width),
             rescale=bool(getattr(self, "scale", None)),
             fine_tune=getattr(self, "fine_tune", True),
-            half_life=self.half_life,
             n_jobs=self.n_jobs,
         )
 
@@ -155,9 +153,9 @@ class AnnealingModel(Learner):
         """Set the attributes that speak of the rows, from what the solver has found already."""
 
     def _update(
-        self, chunk: Samples, model: PrototypeModel | None, state: Any, rng: np.random.Generator
+        self, chunk: Samples, model: Any, state: Any, memory: Memory, rng: np.random.Generator
     ) -> tuple[PrototypeModel, Stream]:
-        settings = self._settings(chunk.X.shape[1])
+        settings = replace(self._settings(chunk.X.shape[1]), memory=memory)
         updated, stream = (state or self._stream()).updated(chunk, model, settings, rng)
         if model is not None and model.census is not None:
             before = state.predicting_levels if state.levels else model.levels
@@ -166,7 +164,7 @@ class AnnealingModel(Learner):
         return updated, stream
 
     def _tabulator(self, levels: list[Codebook] | None = None) -> Tabulator:
-        projection = self._encoder_.projection
+        projection = self._encoder.projection
         fields = (
             levels or self._levels,
             self._schema_,
@@ -188,11 +186,12 @@ class AnnealingModel(Learner):
         return winners, np.bincount(winners)[winners] > 1
 
     def _count_streamed_rows(self, rows: Samples, afresh: bool) -> None:
-        decay = self._settings(len(self._encoder_.features)).decay(len(rows.y))
+        memory = self._training_.memory
         if afresh:
-            rows = rows._replace(weights=rows.weights * decay ** np.linspace(1, 0, len(rows.y)))
+            ages = np.arange(len(rows.y))[::-1] / memory.horizon
+            rows = rows._replace(weights=rows.weights * np.exp(-ages))
         census = None if afresh else self._model_.census
-        census = self._tabulator().counted(census, rows, self._leaves(rows.X), decay)
+        census = self._tabulator().counted(census, rows, self._leaves(rows.X), memory.decay)
         self._model_ = replace(self._model_, census=census)
 
     def _leaves(self, table: Table) -> Array:
@@ -203,7 +202,7 @@ class AnnealingModel(Learner):
         return self._answer(self._task.winners, X)
 
     def _widened(self, model: PrototypeModel, state: Stream, n_new: int) -> tuple[Any, Any]:
-        shape = self._shape(len(self._encoder_.features))
+        shape = self._shape(len(self._encoder.features))
         return replace(model, levels=widened(model.levels, shape)), state.widened(shape, n_new)
 
     def _typical_rows(self, count: int, rng: np.random.Generator) -> Array:
@@ -229,9 +228,9 @@ class AnnealingModel(Learner):
 
     def _in_units_of_X(self, level: Codebook) -> Array:
         """Return a level's prototypes as rows of X. All attributes get them from here."""
-        values = np.full((len(level), len(self._encoder_.features)), np.nan)
+        values = np.full((len(level), len(self._encoder.features)), np.nan)
         values[:, level.space.columns] = level.space.restore(level.points)
-        return self._encoder_.restore(values, self.n_features_in_)
+        return self._encoder.restore(values, self.n_features_in_)
 
     @property
     def history_(self) -> dict[str, Array]:
@@ -282,7 +281,7 @@ class AnnealingModel(Learner):
             Columns for a data frame, in the order of `prototypes_`: "class", "target" or "cluster";
             "weight"; "purity"; and each column of X, with its mean or its commonest category.
         """
-        census, training = self._model.census, self._training_
+        census, training = self._model.census, self._current._training_
         if census is None:
             raise ValueError(
                 "This model was saved by a release that kept no statistics for prototype_table. "
@@ -290,8 +289,6 @@ class AnnealingModel(Learner):
             )
         tabulator = self._tabulator()
         if training.chunker.waiting:
-            # A class that only these rows have shown has a prototype already.
-            census = tabulator.carried_over(census, training.solver.predicting_levels)
             rows = Samples(*concatenate(training.chunker.waiting))
             census = tabulator.counted(census, rows, self._leaves(rows.X))
         return tabulator.table(census, column_names(self))

@@ -21,19 +21,20 @@ from skgreedy._core.typing import Array, Data, Seed, Table
 from skgreedy._core.validation import check_weights
 from skgreedy.annealing._base import FLAT_SIZE, AnnealingModel
 from skgreedy.annealing._model import readers
-from skgreedy.annealing._model.codebook import Codebook
+from skgreedy.annealing._model.codebook import Codebook, Scores
 from skgreedy.annealing._model.divergences import Divergence
-from skgreedy.annealing._model.predictor import PrototypeModel
+from skgreedy.annealing._model.predictor import PrototypeModel, route
 from skgreedy.annealing._solvers.cluster_tree import fit_cluster_tree
 from skgreedy.annealing._solvers.clustering import fit_flat_clusters
-from skgreedy.annealing._solvers.online import Stream
-from skgreedy.annealing._solvers.online_clusters import ClusterStream
+from skgreedy.annealing._solvers.online import Stream, absorb
+from skgreedy.annealing._solvers.online_clusters import LONGEST_PERIOD, ClusterStream
 from skgreedy.annealing._solvers.shape import TreeShape
 from skgreedy.annealing._tasks.clustering import Clustering
 from skgreedy.annealing._tree_base import BUDGETS, TreeModel
 
 # The singular vectors kept of a wide sparse matrix: one a cluster and some to spare, within bounds.
 _AUTO_RANK, _SPARE_RANK, _MAX_RANK = 48, 16, 256
+_SETTLED_ROWS = 8192
 
 
 class PrototypeClusterer(
@@ -49,6 +50,11 @@ class PrototypeClusterer(
         tags = super().__sklearn_tags__()
         tags.transformer_tags.preserves_dtype = ["float64", "float32"]
         return tags
+
+    def _period(self, n_rows: int) -> int:
+        # Once the cells have settled, longer chunks spread the cost of their upkeep.
+        longer = self.half_life is None and n_rows >= _SETTLED_ROWS
+        return LONGEST_PERIOD if longer else super()._period(n_rows)
 
     def _subspace(self, rows: Samples, holdout: Holdout, stream: bool) -> Projection:
         """Find clusters on the leading singular vectors, and return the span of their centres."""
@@ -87,7 +93,7 @@ class PrototypeClusterer(
     def _nearest(self, table: Table) -> tuple[Array, Array]:
         """Return each row's winner, and its divergence from it."""
         winners, distances = self._apply_to_table(partial(self._answer, readers.nearest), table).T
-        distances = distances * self._levels[-1].space.size + self._encoder_.lost(table)
+        distances = distances * self._levels[-1].space.size + self._encoder.lost(table)
         return winners.astype(int), distances
 
     def _describe_fit(self, last: Codebook, leaves: Array, weights: Array) -> None:
@@ -98,13 +104,28 @@ class PrototypeClusterer(
         # The labels are known, and a cluster of one row has that row for its centre anyway.
         return self.labels_ if len(self.labels_) == len(rows.y) else self._leaves(rows.X), True
 
-    def _finish_call(self, table: Table, weights: Array) -> None:
-        last, streaming = self._levels[-1], self._training_.chunker.n_released > 0
-        if streaming or not weights.all() or self._encoder_.projection:
+    def _errors(self, chunk: Samples) -> tuple[Array, None]:
+        # A root, so that a few far rows do not seem to be a change.
+        distances = self._answer(readers.nearest, chunk.X)[:, 1:] * self._levels[-1].space.size
+        return distances**0.25, None
+
+    def _nudged(self, rest: list[Any], new: list[Any], tracker: Any) -> tuple[PrototypeModel, None]:
+        """Move each centre to the mean of its rows, these included."""
+        if not rest:
+            return self._model_, None
+        (X, _, weights), (*above, last) = self._encoded(rest), self._levels
+        Z = last.space.embed(X)
+        winners = last.winners(Z, route(above, X, self._beam_width()))
+        shares = (weights / self._training_.solver.weight_unit).astype(Z.dtype)
+        return self._model_.with_last(absorb(last, Scores(shares[None], winners[None]), Z)), None
+
+    def _finish_call(self, table: Table, weights: Array, stream: bool) -> None:
+        last = self._levels[-1]
+        if stream or not weights.all() or self._encoder.projection:
             winners, distances = self._nearest(table)
             self.labels_ = last.labels[winners]
             self.inertia_ = float(weights @ np.where(weights > 0, distances, 0))
-        if self.stop_reason_ == "distinct_rows" and not streaming:
+        if self.stop_reason_ == "distinct_rows" and not stream:
             warn(
                 f"X has too few distinct rows for n_clusters={self.n_clusters}, so there are "
                 f"{len(last)} clusters.",
@@ -165,8 +186,8 @@ class PrototypeClusterer(
         table = self._read_table(X)
         measure = partial(self._answer, readers.distances, levels=self._levels[-1:])
         distances = self._apply_to_table(measure, table)
-        if self._encoder_.projection:
-            distances = np.sqrt(distances**2 + self._encoder_.lost(table)[:, None])
+        if self._encoder.projection:
+            distances = np.sqrt(distances**2 + self._encoder.lost(table)[:, None])
         return distances.astype(table.dtype, copy=False)
 
     def score_samples(self, X: Data) -> Array:
@@ -255,7 +276,7 @@ class ODAClusterer(PrototypeClusterer):
         divergence: str | Divergence = "squared_euclidean",
         cooling: float = 0.8,
         min_temperature: float = 0.0,
-        half_life: float | None = None,
+        half_life: float | str | None = None,
         keep_stages: bool = False,
         categorical_features: Any = "from_dtype",
         warm_start: bool = False,
@@ -333,7 +354,7 @@ class TreeODAClusterer(PrototypeClusterer, TreeModel):
         divergence: str | Divergence = "squared_euclidean",
         cooling: float = 0.8,
         min_temperature: float = 0.0,
-        half_life: float | None = None,
+        half_life: float | str | None = None,
         categorical_features: Any = "from_dtype",
         warm_start: bool = False,
         n_jobs: int | None = None,

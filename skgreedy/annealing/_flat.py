@@ -5,8 +5,8 @@ from typing import Any, ClassVar
 from skgreedy._core.parameters import Constraint
 from skgreedy._core.targets import Regressor
 from skgreedy._core.typing import Array, Data, Seed
-from skgreedy.annealing._base import FLAT_SIZE, AnnealingModel
-from skgreedy.annealing._kinds import PrototypeClassifier
+from skgreedy.annealing._base import FLAT_SIZE
+from skgreedy.annealing._kinds import PrototypeClassifier, SupervisedModel
 from skgreedy.annealing._model import readers
 from skgreedy.annealing._model.codebook import Codebook
 from skgreedy.annealing._model.divergences import Divergence
@@ -16,7 +16,7 @@ from skgreedy.annealing._solvers.shape import TreeShape
 from skgreedy.annealing._tasks.regression import Regression
 
 
-class _FlatPredictor(AnnealingModel):
+class _FlatPredictor(SupervisedModel):
     _constraints: ClassVar[dict[str, Constraint]] = {"max_prototypes": FLAT_SIZE}
     _solver = fit_flat
     max_prototypes: int | str
@@ -49,8 +49,9 @@ class ODAClassifier(PrototypeClassifier, _FlatPredictor):
         The factor by which the temperature falls at each step.
     min_temperature : float, default=0.0
         The lowest temperature, relative to the first critical one.
-    half_life : float, optional
-        In `partial_fit`, the number of rows after which a row counts half. None never forgets.
+    half_life : float or "auto", optional
+        In `partial_fit`, the number of rows after which a row counts half. "auto" forgets as fast
+        as the stream drifts, and None never forgets.
     keep_stages : bool, default=False
         Keep the prototypes of every temperature, for `staged_predict` and the bifurcation plot.
     cv : int, splitter or list of splits, optional
@@ -62,7 +63,7 @@ class ODAClassifier(PrototypeClassifier, _FlatPredictor):
     warm_start : bool, default=False
         Have `fit` anneal on from the present prototypes.
     n_jobs : int, optional
-        Threads for predicting.
+        Threads for fine-tuning and predicting. The model does not depend on it.
     random_state : int or RandomState, optional
     verbose : bool, default=False
         Show progress bars.
@@ -106,7 +107,7 @@ class ODAClassifier(PrototypeClassifier, _FlatPredictor):
         divergence: str | Divergence = "squared_euclidean",
         cooling: float = 0.8,
         min_temperature: float = 0.0,
-        half_life: float | None = None,
+        half_life: float | str | None = None,
         keep_stages: bool = False,
         cv: Any = None,
         categorical_features: Any = "from_dtype",
@@ -144,7 +145,7 @@ class ODARegressor(Regressor, _FlatPredictor):
         The budget, up to 10,000. "auto" sets it from the size of X, and then goes lower if
         held-out rows prefer that. One prototype is a ridge regression.
     n_jobs : int, optional
-        Threads for predicting.
+        Threads for fine-tuning and predicting. The model does not depend on it.
     scale, divergence, cooling, min_temperature, half_life, random_state, verbose, keep_stages, cv
         As in :class:`ODAClassifier`.
     categorical_features, warm_start
@@ -179,7 +180,7 @@ class ODARegressor(Regressor, _FlatPredictor):
         divergence: str | Divergence = "squared_euclidean",
         cooling: float = 0.8,
         min_temperature: float = 0.0,
-        half_life: float | None = None,
+        half_life: float | str | None = None,
         keep_stages: bool = False,
         cv: Any = None,
         categorical_features: Any = "from_dtype",
@@ -213,7 +214,7 @@ class ODARegressor(Regressor, _FlatPredictor):
         -------
         gradient : ndarray of shape (n_samples, n_features) or (n_samples, n_outputs, n_features)
         """
-        table, encoder = self._read_table(X), self._encoder_
+        table, encoder = self._read_table(X), self._encoder
         features = encoder.transform(table)
         slopes = self._levels[0].space.slopes(features) * encoder.follows(table)
         gradient = self._answer(readers.gradients, features) * slopes[:, None]

@@ -1,42 +1,41 @@
-"""What the flat classifier and the tree share: the task, and the answers."""
+"""What the supervised estimators share, and what the two classifiers do."""
 
-from dataclasses import replace
 from functools import partial
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
-from skgreedy._core.chunks import concatenate
 from skgreedy._core.samples import Samples
-from skgreedy._core.targets import Classifier
-from skgreedy._core.typing import Array, Data, Table
+from skgreedy._core.targets import Classifier, Supervised
+from skgreedy._core.tracking import LinearView
+from skgreedy._core.typing import Array, Data
 from skgreedy.annealing._base import AnnealingModel
 from skgreedy.annealing._model import readers
-from skgreedy.annealing._model.codebook import Codebook
+from skgreedy.annealing._model.codebook import Codebook, Embedded
+from skgreedy.annealing._model.predictor import PrototypeModel, route
 from skgreedy.annealing._solvers.online_classes import ClassifierStream
+from skgreedy.annealing._tasks.base import SupervisedTask
 from skgreedy.annealing._tasks.classification import Classification
 
 
-class PrototypeClassifier(Classifier, AnnealingModel):
+class SupervisedModel(Supervised, AnnealingModel):
+    _task: ClassVar[SupervisedTask]
+
+    def _view(self, rows: Samples) -> LinearView:
+        *above, last = self._model_.levels
+        Z, beam = last.space.embed(rows.X), route(above, rows.X, self._beam_width())
+        return self._task.linear_view(last, Embedded(Z, rows.y, rows.weights, beam))
+
+    def _tilted(self, coef: Array) -> PrototypeModel:
+        return self._model_.with_last(self._task.tilted(self._model_.levels[-1], coef))
+
+
+class PrototypeClassifier(Classifier, SupervisedModel):
     _task = Classification()
     _stream = ClassifierStream
 
     def _relabelled(self, model: Any, state: Any, new_codes: Array) -> tuple[Any, Any]:
         return model.relabelled(new_codes), state.relabelled(new_codes)
-
-    def _finish_call(self, table: Table, weights: Array) -> None:
-        """Make a class predictable from its first row on, though that row waits for its chunk."""
-        waiting, stream = self._training_.chunker.waiting, self._training_.solver
-        if not waiting:
-            return
-        *above, last = self._levels
-        labels = waiting[-1][1]
-        known = np.bincount(last.labels, minlength=len(self.classes_))[labels].all()
-        if not known or len(last) > len(stream.levels[-1]):
-            rows = Samples(*concatenate(waiting))
-            rows = rows._replace(X=self._encoder_.transform(rows.X))
-            last = stream.with_waiting_classes(rows, self._settings(rows.X.shape[1]))
-            self._model_ = replace(self._model_, levels=[*above, last])
 
     def _names(self, labels: Array) -> Array:
         return self.classes_[labels]

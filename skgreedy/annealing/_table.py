@@ -101,8 +101,9 @@ class Tabulator(ABC):
     def carried_over(self, census: Census, before: list[Codebook]) -> Census:
         """Give each earlier leaf's rows to the one that continues it: itself, or the nearest."""
         old, new = before[-1], self.levels[-1]
-        if len(self.levels) > len(before):
-            return census.pooled(new.starts[:-1], len(new))
+        kinds, new_kinds = self._kinds(old), self._kinds(new)
+        if not np.array_equal(old.space.columns, new.space.columns):
+            return census.pooled((kinds[:, None] == new_kinds).argmax(axis=1), len(new))
         if old.space is not new.space and not all(
             np.array_equal(getattr(old.space, name), getattr(new.space, name))
             for name in ("centre", "unit")
@@ -110,9 +111,8 @@ class Tabulator(ABC):
             old = old.moved_to(new.space)
         # New leaves go behind their siblings, so most keep their rank, and need no search.
         ranks = np.arange(len(old)) - old.starts[old.parents]
-        heirs = np.minimum(new.starts[old.parents] + ranks, len(new) - 1)
+        heirs = np.minimum(new.starts.take(old.parents, mode="clip") + ranks, len(new) - 1)
         moves, others = (new.space.between(old.points, new.points[k]) for k in (heirs, heirs - 1))
-        kinds, new_kinds = self._kinds(old), self._kinds(new)
         if len(
             lost := np.flatnonzero((moves > _SMALL_MOVE * others) | (kinds != new_kinds[heirs]))
         ):

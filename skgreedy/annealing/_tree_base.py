@@ -48,7 +48,7 @@ class TreeModel(AnnealingModel):
         if self.resolutions is not None:
             names = getattr(self, "feature_names_in_", None)
             picked = level_columns(self.resolutions, self.n_features_in_, names)
-            columns = level_features(picked, self._encoder_)
+            columns = level_features(picked, self._encoder)
         depth, counts_leaves = next(iter(depths.values()), None), self._size_name == "n_clusters"
         beam_width = None if isinstance(self.beam_width, str) else int(self.beam_width)
         return TreeShape(budget, width, depth, max_depth, columns, beam_width, counts_leaves)

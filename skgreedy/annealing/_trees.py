@@ -95,7 +95,7 @@ class TreeODAClassifier(PrototypeClassifier, TreeModel):
         divergence: str | Divergence = "squared_euclidean",
         cooling: float = 0.8,
         min_temperature: float = 0.0,
-        half_life: float | None = None,
+        half_life: float | str | None = None,
         cv: Any = None,
         categorical_features: Any = "from_dtype",
         warm_start: bool = False,

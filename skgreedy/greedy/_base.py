@@ -12,11 +12,13 @@ import numpy as np
 from skgreedy._core import parameters as allowed
 from skgreedy._core.columns.names import column_names, feature_names
 from skgreedy._core.columns.needs import Needs
+from skgreedy._core.drift import Memory
 from skgreedy._core.holdout import Holdout
-from skgreedy._core.learner import Learner
 from skgreedy._core.parallel import map_tasks
 from skgreedy._core.progress import progress
 from skgreedy._core.samples import Samples
+from skgreedy._core.streaming import TrackingLearner
+from skgreedy._core.tracking import LinearView
 from skgreedy._core.typing import Array, Table
 from skgreedy.greedy._formulas import feature_sources
 from skgreedy.greedy._scaling import check_magnitude, may_overflow
@@ -29,6 +31,7 @@ from skgreedy.greedy.rules._penalised import PenalisedRule
 from skgreedy.greedy.rules._refined import RefinedRule
 from skgreedy.greedy.solvers import _online
 from skgreedy.greedy.solvers._online import GreedyState
+from skgreedy.greedy.solvers._rule import RuleSolver
 from skgreedy.greedy.solvers._selection import Request
 
 # Fewer rows are not worth a thread of their own, and fewer blocks not a progress bar.
@@ -55,7 +58,7 @@ def _as_table(samples: Samples) -> Samples:
     return samples if samples.y.ndim == 2 else samples._replace(y=samples.y[:, None].astype(float))
 
 
-class GreedyEstimator(Learner):
+class GreedyEstimator(TrackingLearner):
     """Its solver is a `RuleSolver` or a `MixedSolver`, whose models have the same methods."""
 
     _constraints: ClassVar[dict[str, allowed.Constraint]] = {
@@ -64,9 +67,11 @@ class GreedyEstimator(Learner):
         "fit_intercept": allowed.FLAG,
         "tol": allowed.NONE | allowed.real(0),
     }
-    _fixed_parameters: ClassVar[tuple[str, ...]] = (*Learner._fixed_parameters, "dictionary")
-    _chunk_size = _online.CHUNK_ROWS
-    _n_released_by_fit = _online.FIRST_CHUNK_AFTER_FIT
+    _fixed_parameters: ClassVar[tuple[str, ...]] = (
+        *TrackingLearner._fixed_parameters,
+        "dictionary",
+    )
+    _chunk_size, _least_chunk_size, _growth = _online.CHUNK_ROWS, _online.LEAST_CHUNK_ROWS, 8
     _outlier_reach: Any = DISTANT
     n_atoms: int | str
     dictionary: str | Dictionary
@@ -111,7 +116,7 @@ class GreedyEstimator(Learner):
 
     def _solve(self, samples: Samples, holdout: Holdout, seed: int, start: Any) -> tuple[Any, Any]:
         self._check_magnitudes(*samples)
-        may_judge = ~self._encoder_.is_clipped(samples.X)
+        may_judge = ~self._encoder.is_clipped(samples.X)
         with _atom_counter(self.verbose, self._size) as show_size:
             request = Request(self._size, holdout, may_judge, self.n_jobs, show_size)
             earlier = start and (start, self._training_.solver)
@@ -120,12 +125,25 @@ class GreedyEstimator(Learner):
         return model, state
 
     def _update(
-        self, chunk: Samples, model: Any, state: GreedyState | None, rng: np.random.Generator
+        self, chunk: Samples, model: Any, state: Any, memory: Memory, rng: np.random.Generator
     ) -> tuple[Any, Any]:
         self._check_magnitudes(*chunk)
         chunk = _as_table(chunk._replace(X=chunk.X.astype(np.float64)))
         state = state.with_reservoir(chunk, rng) if state else GreedyState.empty(chunk)
-        return self._solver().update(chunk, model, state, rng)
+        return self._solver().update(chunk, model, state.decayed(memory.decay), rng)
+
+    def _view(self, rows: Samples) -> LinearView:
+        return self._solver().view(self._model_, self._training_.solver, rows)
+
+    def _tilted(self, coef: Array) -> Any:
+        return self._solver().tilted(self._model_, self._training_.solver, coef)
+
+    def _nudged(self, rest: list[Any], new: list[Any], tracker: Any) -> tuple[Any, Any]:
+        if not isinstance(solver := self._solver(), RuleSolver):
+            return super()._nudged(rest, new, tracker)
+        # Least squares needs no rate.
+        state, model = self._training_.solver, self._model_
+        return (solver.refitted(model, state, self._encoded(rest)) if rest else model), tracker
 
     def _widened(self, model: Any, state: GreedyState, n_new: int) -> tuple[Any, Any]:
         return model.widened(n_new), state.widened(n_new)
@@ -133,7 +151,7 @@ class GreedyEstimator(Learner):
     def _typical_rows(self, count: int, rng: np.random.Generator) -> Array:
         return self._training_.solver.typical_rows(count, rng)
 
-    def _finish_call(self, table: Table, weights: Array) -> None:
+    def _finish_call(self, table: Table, weights: Array, stream: bool) -> None:
         # A waiting row that failed only once its chunk was complete would block the stream.
         for X, y, weights in self._training_.chunker.waiting[-1:]:
             if not isinstance(X, np.ndarray) or any(map(may_overflow, (X, y, weights))):
@@ -149,12 +167,12 @@ class GreedyEstimator(Learner):
 
     def _formulas(self) -> list[str]:
         model, named = self._model, hasattr(self, "feature_names_in_")
-        sources = feature_sources(self._encoder_, self._schema_, column_names(self), named)
+        sources = feature_sources(self._encoder, self._schema_, column_names(self), named)
         return model.formulas(sources)
 
     @property
     def atoms_(self) -> Array:
-        return self._model.atoms(len(self._encoder_.features))
+        return self._model.atoms(len(self._encoder.features))
 
     @property
     def n_atoms_(self) -> int:
@@ -163,7 +181,7 @@ class GreedyEstimator(Learner):
     @property
     def clip_limits_(self) -> Array:
         self._require_fitted()
-        return self._encoder_.limits(self.n_features_in_)
+        return self._encoder.limits(self.n_features_in_)
 
     @property
     def stop_reason_(self) -> str:
@@ -231,5 +249,4 @@ class OrthogonalEstimator(GreedyEstimator):
 
     @property
     def alpha_(self) -> float:
-        self._require_fitted()
-        return self._training_.solver.alpha
+        return self._current._training_.solver.alpha

@@ -34,7 +34,7 @@ class OrthogonalGreedyClassifier(OrthogonalEstimator, Classifier):
         These three are as in `OrthogonalGreedyRegressor`.
     class_weight : dict or "balanced", default=None
         Multiplies `sample_weight`. The probabilities are then those of the weighted classes.
-    cv, categorical_features, n_jobs, random_state, verbose
+    half_life, cv, categorical_features, n_jobs, random_state, verbose
         As in `OrthogonalGreedyRegressor`.
 
     Attributes
@@ -71,6 +71,7 @@ class OrthogonalGreedyClassifier(OrthogonalEstimator, Classifier):
         refine: bool = True,
         alpha: float | str = "auto",
         class_weight: Any = None,
+        half_life: float | str | None = None,
         cv: Any = None,
         categorical_features: Any = "from_dtype",
         n_jobs: int | None = None,
@@ -82,6 +83,7 @@ class OrthogonalGreedyClassifier(OrthogonalEstimator, Classifier):
         self.refine = refine
         self.alpha = alpha
         self.class_weight = class_weight
+        self.half_life = half_life
         self.cv = cv
         self.categorical_features = categorical_features
         self.n_jobs = n_jobs

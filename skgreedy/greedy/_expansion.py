@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 import numpy as np
+from scipy.linalg import solve_triangular
 
 from skgreedy._core.losses import Loss
 from skgreedy._core.parallel import row_blocks
@@ -58,6 +59,19 @@ class Expansion:
         return replace(
             self, coef=self.coef * factor, steps=self.steps * factor, y_mean=self.y_mean * factor
         )
+
+    def shifted(self, change: Array) -> "Expansion":
+        """Add to the coefficients and, by the last line, to the mean. The stages follow."""
+        by_atom = change[:-1]
+        if self.mixing is not None:
+            steps = solve_triangular(self.mixing_matrix(), by_atom) if len(by_atom) else by_atom
+        else:
+            later = np.vstack([np.cumprod(self.decay[:0:-1], axis=0)[::-1], 1 + 0 * self.y_mean])
+            later = later[: len(by_atom)]
+            steps = np.divide(by_atom, later, out=np.zeros_like(by_atom), where=later != 0)
+            by_atom = steps * later
+        moved = {"coef": self.coef + by_atom, "steps": self.steps + steps}
+        return replace(self, y_mean=self.y_mean + change[-1], **moved)
 
     def first(self, size: int) -> "Expansion":
         """Return the stage with `size` atoms, of an expansion that has a `mixing`."""

@@ -19,7 +19,7 @@ class GreedyRegressor(GreedyEstimator, Regressor):
         return self._like_target(self._model.intercept)
 
     def _by_column(self, slopes: Array) -> Array:
-        return self._like_target(self._encoder_.slopes(slopes, self.n_features_in_), axis=0)
+        return self._like_target(self._encoder.slopes(slopes, self.n_features_in_), axis=0)
 
     @property
     def coef_(self) -> Array:
@@ -27,7 +27,7 @@ class GreedyRegressor(GreedyEstimator, Regressor):
             raise AttributeError(
                 "coef_ exists only with dictionary='features' and the squared error."
             )
-        return self._by_column(self._model.gradient(np.zeros((1, len(self._encoder_.features))))[0])
+        return self._by_column(self._model.gradient(np.zeros((1, len(self._encoder.features))))[0])
 
     @property
     def variation_norm_(self) -> Array:
@@ -81,7 +81,7 @@ class GreedyRegressor(GreedyEstimator, Regressor):
         -------
         gradient : ndarray of shape (n_samples, n_features) or (n_samples, n_outputs, n_features)
         """
-        table, encoder = self._read_table(X), self._encoder_
+        table, encoder = self._read_table(X), self._encoder
         gradient = self._model.gradient(encoder.transform(table)) * encoder.follows(table)[:, None]
         return self._like_target(encoder.slopes(gradient, self.n_features_in_), axis=1)
 

@@ -54,6 +54,9 @@ class OrthogonalGreedyRegressor(OrthogonalEstimator, GreedyRegressor):
     fit_intercept : bool, default=True
     tol : float, default=None
         Stop at this training RMS error, relative to the standard deviation of y.
+    half_life : float or "auto", default=None
+        In `partial_fit`, the number of rows after which a row counts half. "auto" forgets as fast
+        as the stream drifts, and None never forgets.
     cv : int, splitter or list of (train, test) indices, default=None
         The held-out rows for "auto". An int takes that many shuffled folds, and None fewer the
         more rows there are. Both keep each of `groups` whole. `partial_fit` does not use it.
@@ -132,6 +135,7 @@ class OrthogonalGreedyRegressor(OrthogonalEstimator, GreedyRegressor):
         alpha: float | str = "auto",
         fit_intercept: bool = True,
         tol: float | None = None,
+        half_life: float | str | None = None,
         cv: Any = None,
         categorical_features: Any = "from_dtype",
         warm_start: bool = False,
@@ -147,6 +151,7 @@ class OrthogonalGreedyRegressor(OrthogonalEstimator, GreedyRegressor):
         self.alpha = alpha
         self.fit_intercept = fit_intercept
         self.tol = tol
+        self.half_life = half_life
         self.cv = cv
         self.categorical_features = categorical_features
         self.warm_start = warm_start
@@ -177,7 +182,7 @@ class OrthogonalGreedyRegressor(OrthogonalEstimator, GreedyRegressor):
     @property
     def linear_coef_(self) -> Array:
         model = self._mixed_model("linear_coef_")
-        return self._by_column(model.slopes(len(self._encoder_.features)))
+        return self._by_column(model.slopes(len(self._encoder.features)))
 
 
 class RelaxedGreedyRegressor(GreedyRegressor):
@@ -192,7 +197,9 @@ class RelaxedGreedyRegressor(GreedyRegressor):
         The number of steps. "auto" chooses it on held-out rows, up to 1,024.
     dictionary : str or Dictionary, default="relu"
         "relu", "heaviside", "sigmoid", "stump", "box", "features", or a `Dictionary`.
-    fit_intercept, tol, cv, categorical_features, warm_start, n_jobs, random_state, verbose
+    fit_intercept, tol, half_life, cv, categorical_features
+        As in `OrthogonalGreedyRegressor`.
+    warm_start, n_jobs, random_state, verbose
         As in `OrthogonalGreedyRegressor`, whose fitted attributes this class has too, except
         for `alpha_`, `atom_kinds_` and `linear_coef_`.
 
@@ -213,6 +220,7 @@ class RelaxedGreedyRegressor(GreedyRegressor):
         dictionary: str | Dictionary = "relu",
         fit_intercept: bool = True,
         tol: float | None = None,
+        half_life: float | str | None = None,
         cv: Any = None,
         categorical_features: Any = "from_dtype",
         warm_start: bool = False,
@@ -224,6 +232,7 @@ class RelaxedGreedyRegressor(GreedyRegressor):
         self.dictionary = dictionary
         self.fit_intercept = fit_intercept
         self.tol = tol
+        self.half_life = half_life
         self.cv = cv
         self.categorical_features = categorical_features
         self.warm_start = warm_start
@@ -249,7 +258,9 @@ class PureGreedyRegressor(GreedyRegressor):
         "relu", "heaviside", "sigmoid", "stump", "box", "features", or a `Dictionary`.
     shrinkage : float, default=1.0
         The share of each projection to add, above 0 and at most 1.
-    fit_intercept, tol, cv, categorical_features, warm_start, n_jobs, random_state, verbose
+    fit_intercept, tol, half_life, cv, categorical_features
+        As in `OrthogonalGreedyRegressor`.
+    warm_start, n_jobs, random_state, verbose
         As in `OrthogonalGreedyRegressor`, whose fitted attributes this class has too, except
         for `alpha_`, `atom_kinds_` and `linear_coef_`.
 
@@ -273,6 +284,7 @@ class PureGreedyRegressor(GreedyRegressor):
         shrinkage: float = 1.0,
         fit_intercept: bool = True,
         tol: float | None = None,
+        half_life: float | str | None = None,
         cv: Any = None,
         categorical_features: Any = "from_dtype",
         warm_start: bool = False,
@@ -285,6 +297,7 @@ class PureGreedyRegressor(GreedyRegressor):
         self.shrinkage = shrinkage
         self.fit_intercept = fit_intercept
         self.tol = tol
+        self.half_life = half_life
         self.cv = cv
         self.categorical_features = categorical_features
         self.warm_start = warm_start

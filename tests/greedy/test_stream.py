@@ -103,7 +103,7 @@ def test_partial_fit_builds_on_fit(model):
     assert error(model) < 1.2 * before
 
 
-def test_rows_between_updates_count_as_in_least_squares(monkeypatch):
+def test_a_long_stream_with_fixed_atoms_is_least_squares(monkeypatch):
     monkeypatch.setattr(_online, "MATURE_ROWS", 4096)
     monkeypatch.setattr(_online, "GROWTH", 0.7)
     rng = np.random.default_rng(0)
@@ -111,17 +111,14 @@ def test_rows_between_updates_count_as_in_least_squares(monkeypatch):
     y = rows @ [1, 2, 3] + rng.normal(size=len(rows))
     y[8192:] += 0.4 * rows[8192:, 0]
     model = OrthogonalGreedyRegressor(3, dictionary="features", alpha=0, random_state=0)
-    whole, updates = clone(model).partial_fit(rows, y), {}
-    for stop in range(1024, len(rows), 1024):
-        model = pickle.loads(
-            pickle.dumps(model.partial_fit(rows[stop - 1024 : stop], y[stop - 1024 : stop]))
+    for stop in range(2500, len(rows) + 1, 2500):
+        model = model.partial_fit(rows[stop - 2500 : stop], y[stop - 2500 : stop])
+        model, exact = (
+            pickle.loads(pickle.dumps(model)),
+            LinearRegression().fit(rows[:stop], y[:stop]),
         )
-        updates.setdefault(model.coef_.tobytes(), stop)
-    assert len(updates) < 10
-    assert_array_equal(model.coef_, whole.coef_)
-    last = max(updates.values())
-    # The chunks of the updates alone would understate the later slope by about 0.2.
-    assert_allclose(model.coef_, LinearRegression().fit(rows[:last], y[:last]).coef_, atol=0.02)
+        assert_allclose(model.coef_, exact.coef_, atol=1e-6)
+        assert_allclose(model.intercept_, exact.intercept_, atol=1e-6)
 
 
 def test_a_surprise_is_learned_at_once(monkeypatch):

@@ -110,6 +110,8 @@ class Codebook:
     # Whether the scores are those of a fine-tuned class posterior.
     tuned_classes: bool = False
     smoothing: float = SMOOTHING
+    # In a stream: a linear function of (z, 1) for each class, that is added to its scores.
+    tilt: Array | None = None
 
     @classmethod
     def of(
@@ -157,6 +159,12 @@ class Codebook:
         names += ["models"] * (self.models is not None)
         return replace(self, **{name: getattr(self, name)[chosen] for name in names})
 
+    def with_terms(self, **fields: Array) -> "Codebook":
+        """Replace `tilt` or `models`. This keeps the metric, and so is fast enough for each row."""
+        other = object.__new__(Codebook)
+        other.__dict__.update(self.__dict__, metric=self.metric, _lines={}, **fields)
+        return other
+
     def numbered(self) -> "Codebook":
         """Label each prototype with its own index, as for clusters."""
         return replace(self, labels=np.arange(len(self), dtype=np.int32))
@@ -202,6 +210,8 @@ class Codebook:
         points = self.points.astype(dtype, copy=False)
         lines = self.space.affine(points, self.metric, 1 / self.temperature)
         lines[:, -1] += self.bias
+        if self.tilt is not None:
+            lines += self.tilt[self.labels]
         return lines
 
     @cached_property

@@ -43,6 +43,9 @@ class PrototypeModel:
     # Of the rows that each leaf has won. Models of format 1 have none.
     census: Census | None = None
 
+    def with_last(self, level: Codebook) -> "PrototypeModel":
+        return PrototypeModel(**self.__dict__ | {"levels": [*self.levels[:-1], level]})
+
     def relabelled(self, new_labels: Array) -> "PrototypeModel":
         levels = [level.relabelled(new_labels) for level in self.levels]
         stages = [stage.relabelled(new_labels) for stage in self.stages]

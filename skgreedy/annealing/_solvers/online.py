@@ -1,9 +1,10 @@
 """The online recursion, and the state that every kind of stream keeps."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from copy import copy
 from dataclasses import dataclass, field, replace
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
@@ -11,19 +12,24 @@ from skgreedy._core.chunks import MAX_BUFFERED_ROWS
 from skgreedy._core.samples import Reservoir, Samples
 from skgreedy._core.typing import Array
 from skgreedy.annealing._model.codebook import Codebook, Scores
-from skgreedy.annealing._model.predictor import PrototypeModel, route
+from skgreedy.annealing._model.predictor import PrototypeModel
+from skgreedy.annealing._model.space import Space
 from skgreedy.annealing._solvers.annealer import Schedule
 from skgreedy.annealing._solvers.beam import needed_beam_width
-from skgreedy.annealing._solvers.settings import AnnealingSettings
+from skgreedy.annealing._solvers.online_tree import fit_upper_levels, hung_under, single_children
+from skgreedy.annealing._solvers.settings import AnnealingSettings, Problem, Solution
 from skgreedy.annealing._solvers.shape import TreeShape
-from skgreedy.annealing._solvers.tree_nodes import cell_members
 
 PERIOD = 256  # Rows a chunk.
 MEMORY = 0.5  # The b of the step 1 / (a + b n). The authors use 0.9, which settles more slowly.
 _FIRST_CRITICAL = 2.0  # The rows have a variance of about 1, so no cell splits above this.
+_KEPT_HORIZONS = 2  # Older rows have so little weight that they are not worth remembering.
 _MIN_REMEMBERED = 16  # However short the half-life, scales and steps need some rows.
 _BEAM_PERIOD = 8 * PERIOD  # Measuring the beam costs about as much as learning a chunk.
-_FREEZE_ROWS, _FREEZE_ROWS_A_PROTOTYPE = 1024, 24  # What a level sees before the next begins.
+_INDEX_GROWTH = (
+    8  # A tree's upper levels are fitted again once the stream is so many times as long.
+)
+_MIN_IMPORTANCE = 1e-6  # Of a row in the reservoir, whose priority must not underflow.
 
 
 def absorb(codebook: Codebook, shares: Scores, Z: Array, memory: float = 1.0) -> Codebook:
@@ -76,6 +82,10 @@ class Stream(ABC):
     A stored stream is never changed: `updated` has a copy of it learn.
     """
 
+    # Fits the upper levels of a tree.
+    _tree_solver: ClassVar[Callable[[Problem], Solution]]
+    _longest_chunk: ClassVar[int] = PERIOD
+
     levels: list[Codebook] = field(default_factory=list)
     # The rows that `fit` saw before the stream began, and those since.
     n_fitted: int = 0
@@ -83,8 +93,8 @@ class Stream(ABC):
     weight_unit: float = 0.0
     weight_total: float = 0.0
     # Its arrays are X, y, the weights, and the latest error on each row.
-    reservoir: Reservoir = field(default_factory=Reservoir)
-    # The count of rows at which the last level began.
+    reservoir: Reservoir = field(default_factory=lambda: Reservoir(threshold=0.0))
+    # The count of rows at which a tree's upper levels were last fitted.
     level_start: int = 0
     # The temperature of the association, in working coordinates.
     temperature: float = _FIRST_CRITICAL
@@ -97,7 +107,7 @@ class Stream(ABC):
         """Return the state from which a stream can build on a model that `fit` made."""
         n_rows, total = len(samples.X), float(samples.weights.sum())
         budget = settings.shape.plain_budget
-        return cls(n_fitted=n_rows, weight_unit=total / n_rows, weight_total=total, budget=budget)
+        return cls([], n_rows, 0, total / n_rows, total, level_start=n_rows, budget=budget)
 
     def updated(
         self,
@@ -110,16 +120,13 @@ class Stream(ABC):
         stream = self._copy()
         if model is not None and not self.levels:
             stream._resume(model, settings, rng)
-        settings.shape.check_fits(stream.levels)
-        if settings.shape.needs_new_levels(self.budget, stream.levels):
-            raise ValueError(
-                "The tree's upper levels are frozen, and cannot follow the new budget. Set it "
-                "back, or fit the tree afresh."
-            )
-        stream.budget = settings.shape.plain_budget
+        settings.shape.check_columns(stream.levels)
         stream.n_streamed += len(chunk.X)
         chunk = chunk._replace(weights=stream._relative(chunk.weights))
         stream._learn(chunk, settings, rng)
+        if stream._needs_index(settings):
+            stream._index(settings, rng)
+        stream.budget = settings.shape.plain_budget
         return stream._model(model, chunk, settings), stream
 
     @property
@@ -138,6 +145,50 @@ class Stream(ABC):
     @abstractmethod
     def _last_level(self) -> Codebook:
         """Return the last level in the form that predicts."""
+
+    @abstractmethod
+    def _new_space(
+        self, depth: int, settings: AnnealingSettings, rng: np.random.Generator
+    ) -> Space:
+        """Return coordinates for a level, from the remembered rows."""
+
+    @abstractmethod
+    def _depth(self, shape: TreeShape) -> int: ...
+
+    @abstractmethod
+    def _adopt(self, leaves: Codebook, settings: AnnealingSettings) -> None:
+        """Make ready to learn a last level that is new."""
+
+    def _reorder(self, origins: Array) -> None:  # noqa: B027
+        """Follow the leaves: leaf i now continues leaf origins[i]."""
+
+    def _needs_index(self, settings: AnnealingSettings) -> bool:
+        if not len(self.reservoir) or max(self._depth(settings.shape), len(self.levels)) < 2:
+            return False
+        changed = self.budget not in (None, settings.shape.plain_budget)
+        return changed or self.n_seen >= _INDEX_GROWTH * self.level_start
+
+    def _index(self, settings: AnnealingSettings, rng: np.random.Generator) -> None:
+        """Fit a tree's upper levels on the remembered rows, and hang the leaves under them."""
+        shape, rows, leaves = settings.shape, self.remembered, self.levels[-1]
+        depth, self.level_start = self._depth(shape), self.n_seen
+        if depth == 1:
+            self.levels = [replace(leaves, parents=0 * leaves.parents)]
+            return
+        sizes = shape.upper_sizes(depth, len(np.unique(rows.y)))
+        solver, seed = type(self)._tree_solver, int(rng.integers(2**31))
+        upper = fit_upper_levels(solver, rows, sizes, settings, seed)
+        # A tree that `fit` left shallower has yet to reach the last resolution.
+        is_fine = shape.columns is None or np.array_equal(leaves.space.columns, shape.columns[-1])
+        while len(upper) < depth - is_fine:
+            space = self._new_space(len(upper), settings, rng)
+            upper.append(single_children(upper, rows, space, shape.beam_width))
+        if is_fine:
+            self.levels, origins = hung_under(upper, leaves, rows.X, shape.beam_width)
+            self._reorder(origins)
+        else:
+            self.levels = upper
+            self._adopt(upper[-1], settings)
 
     def _copy(self) -> Self:
         other = copy(self)
@@ -181,16 +232,22 @@ class Stream(ABC):
 
     @property
     def remembered(self) -> Samples:
-        return Samples(*self.reservoir.arrays[:3])
+        """The reservoir's rows. A light one was lucky to be kept, and stands for others too."""
+        X, y, weights = self.reservoir.arrays[:3]
+        weights = np.maximum(weights, self.reservoir.threshold)
+        return Samples(X, y, weights / weights.mean())
 
     def _remember(
         self, rows: Samples, settings: AnnealingSettings, rng: np.random.Generator, n_rows: int = 0
     ) -> None:
         """Offer rows to the reservoir. They may stand for more, `n_rows`."""
-        horizon = max((settings.half_life or np.inf) / np.log(2), _MIN_REMEMBERED)
-        capacity, count = int(min(MAX_BUFFERED_ROWS - PERIOD, horizon)), len(rows.X)
-        importance, decay = max(min(n_rows, horizon) / count, 1), np.exp(-count / horizon)
-        arrays = (*rows, np.ones(count, np.float32))
+        horizon, count = max(settings.memory.horizon, _MIN_REMEMBERED), len(rows.X)
+        capacity = int(min(MAX_BUFFERED_ROWS - self._longest_chunk, _KEPT_HORIZONS * horizon))
+        importance = np.maximum(rows.weights, _MIN_IMPORTANCE) * max(n_rows / count, 1)
+        arrays = (*rows[:2], importance, np.ones(count, np.float32))
+        decay = 1.0 if n_rows else settings.memory.decay
+        if decay < 1 and len(self.reservoir):
+            self._replace_remembered(2, self.reservoir.arrays[2] * decay)
         self.reservoir = self.reservoir.added(arrays, capacity, rng, importance, decay)
 
     def _replace_remembered(self, position: int, array: Array) -> None:
@@ -210,7 +267,8 @@ class Stream(ABC):
     def _reweigh(self, factor: float) -> None:
         self.levels = [level.scaled(factor) for level in self.levels]
         if len(self.reservoir):
-            self._replace_remembered(2, self.remembered.weights * factor)
+            self._replace_remembered(2, self.reservoir.arrays[2] * factor)
+            self.reservoir = self.reservoir.scaled(factor)
 
     def cool(self, distances: Array, width: int, schedule: Schedule) -> None:
         """Cool in whole steps to just below where cells of the present size would melt together."""
@@ -227,19 +285,3 @@ class Stream(ABC):
     def unstable(self, distances: Array) -> Array:
         """Return which rows, paired with their prototype, are below their critical temperature."""
         return distances > 2 * self.temperature
-
-    def ready_to_deepen(self, shape: TreeShape, n_classes: int) -> bool:
-        """Return whether the last level has seen enough rows to be frozen."""
-        depth = len(self.levels)
-        too_soon = self.n_seen < 4 * self.n_fitted or len(self.levels[-1]) < 2
-        if too_soon or depth >= shape.stream_depth(n_classes):
-            return False
-        budget = shape.stream_budget(depth - 1, self.n_seen, n_classes)
-        return self.n_seen - self.level_start >= max(
-            _FREEZE_ROWS, _FREEZE_ROWS_A_PROTOTYPE * budget
-        )
-
-
-def first_children(levels: list[Codebook], X: Array, beam_width: int) -> list[Array]:
-    """Return, for each prototype of the last level, the rows from which to make its first child."""
-    return cell_members(levels[-1], X, route(levels, X, beam_width), np.arange(len(X)))

@@ -4,18 +4,19 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from skgreedy._core.samples import Samples
 from skgreedy._core.saving import record
 from skgreedy._core.typing import Array
 from skgreedy.annealing._model.codebook import Codebook, Embedded, Scores
 from skgreedy.annealing._model.space import by_width
-from skgreedy.annealing._solvers.online import MEMORY, PERIOD, first_children, with_new_prototypes
+from skgreedy.annealing._solvers.online import MEMORY, PERIOD, with_new_prototypes
 from skgreedy.annealing._solvers.online_supervised import SupervisedStream
 from skgreedy.annealing._solvers.partition import draw_by_need
 from skgreedy.annealing._solvers.settings import AnnealingSettings
+from skgreedy.annealing._solvers.tree import fit_classifier_tree
 
 _MARGIN_HEATING = (1.0, 1.4)  # Narrow and wide. Learning hotter than is calibrated widens margins.
 _CALIBRATION_PERIOD = 16 * PERIOD  # The right temperature changes slowly.
+_CALIBRATION_ROWS = 32
 _SORTED_SKEW = 0.5  # A chunk whose classes are more skewed than this comes from a sorted stream.
 # Batches replayed for a chunk of one class. Such a chunk adds prototypes but cannot tune them, so
 # replay alone has to win back the borders of the earlier classes. Narrow and wide: as many
@@ -28,6 +29,7 @@ _REPLAY_ODDS = (0.03, 0.5)  # Bounds on a row's error, as its odds of being repl
 @dataclass
 class ClassifierStream(SupervisedStream):
     _min_replays = 0.5
+    _tree_solver = fit_classifier_tree
 
     def relabelled(self, new_codes: Array) -> "ClassifierStream":
         """Follow the classes to their new positions, after another has joined them."""
@@ -35,15 +37,8 @@ class ClassifierStream(SupervisedStream):
         if self.summary is not None:
             other.summary = replace(self.summary, labels=new_codes[self.summary.labels])
         if len(self.reservoir):
-            other._replace_remembered(1, new_codes[self.remembered.y])
+            other._replace_remembered(1, new_codes[self.reservoir.arrays[1]])
         return other
-
-    def with_waiting_classes(self, waiting: Samples, settings: AnnealingSettings) -> Codebook:
-        """Return the last level to predict with, including the classes whose rows still wait."""
-        level, rows = self.levels[-1], self._embed(waiting, settings)
-        if grown := self._with_new_classes(rows):
-            level = self._with_fair_share(grown[0], rows, True, settings)
-        return level.sharpened(self._heating)
 
     def _last_level(self) -> Codebook:
         return self.levels[-1].sharpened(self._heating)
@@ -68,28 +63,6 @@ class ClassifierStream(SupervisedStream):
         else:
             sample = self._recall(slice(2 * PERIOD), settings)
             self.levels[-1] = settings.task.untuned(self.levels[-1], sample)
-
-    def _deepen_if_ready(self, settings: AnnealingSettings, rng: np.random.Generator) -> None:
-        """Freeze the last level, and give each of its cells one child: its own class's mean."""
-        (X, y, weights), above = self.remembered, self.levels[-1]
-        if not (self.ready_to_deepen(settings.shape, self._n_classes) and above.errors.any()):
-            return
-        space = self._new_space(len(self.levels), settings, rng)
-        Z, labels, points, masses = space.embed(X), [], [], []
-        for rows in first_children(self.levels, X, settings.shape.beam_width):
-            labels.append(np.bincount(y[rows], weights[rows]).argmax())
-            own = rows[y[rows] == labels[-1]]
-            masses.append(weights[own].sum())
-            points.append(weights[own] @ Z[own, :-1] / masses[-1])
-        level = Codebook.of(
-            space, np.array(points, Z.dtype), np.array(masses), 1.0, np.array(labels)
-        )
-        parents = np.arange(len(above), dtype=np.int32)
-        self.levels.append(replace(level, parents=parents, nearest_only=not settings.fine_tune))
-        self.level_start = self.n_seen
-        if grown := self._with_new_classes(self._recall(slice(None), settings)):
-            self.levels[-1] = grown[0]
-        self._restart(settings)
 
     def _parents(self, rows: Embedded, winners: Array) -> Array:
         return self.levels[-1].parents[winners] if rows.beam is None else rows.beam[0]
@@ -118,7 +91,12 @@ class ClassifierStream(SupervisedStream):
             # Classes that have stopped coming need splits too, against those that came later.
             old = self._recall(rng.integers(len(self.reservoir), size=PERIOD), settings)
             self._step(old._replace(weights=old.weights / 4), n_classes, settings, rng)
-        self._replay(settings, rng, by_width(self.levels[-1].width, *_SORTED_REPLAYS) * skew)
+        self._replay(
+            len(rows.Z) / PERIOD,
+            settings,
+            rng,
+            by_width(self.levels[-1].width, *_SORTED_REPLAYS) * skew,
+        )
         self.levels[-1] = self._with_fair_share(
             self.levels[-1], rows, skew > _SORTED_SKEW, settings
         )
@@ -128,7 +106,9 @@ class ClassifierStream(SupervisedStream):
     ) -> float:
         """Absorb, tune on and split for some rows. Return how skewed their classes are."""
         level, task = self.levels[-1], settings.task
-        if self.n_seen >= 64 and (self.has_doubled or self.n_streamed % _CALIBRATION_PERIOD == 0):
+        if len(rows.Z) >= _CALIBRATION_ROWS and (
+            self.has_doubled or self.n_streamed % _CALIBRATION_PERIOD == 0
+        ):
             # These rows are still unseen, so they can calibrate the posterior.
             level = level.sharpened((task.validate(level, rows)[0] / self._heating) ** 0.5)
         scores = level.score(rows.Z, rows.beam)
@@ -148,8 +128,7 @@ class ClassifierStream(SupervisedStream):
             shares.associate(weights)
             self._absorb(level, rows, shares, tally, settings, MEMORY)
         else:
-            rate = self._rate(settings) * (1 - skew)
-            level = self.optimizer.step(task, level, rows, rate, rng, scores)[0]
+            level = self._tune_on_chunk(level, rows, scores, settings, rng, 1 - skew)[0]
             # Tuning moves the borders, so a row goes wholly to its winner, as at temperature 0.
             self._absorb(level, rows, Scores(weights[None], cells[None]), tally, settings)
         needs = np.where(self.unstable(distances) | ~found, wrong * rows.weights, 0)
@@ -166,11 +145,11 @@ class ClassifierStream(SupervisedStream):
         rng: np.random.Generator,
     ) -> None:
         """Split the cells of badly served rows, towards those rows."""
-        level, depth = self.levels[-1], len(self.levels) - 1
-        budget = max(settings.shape.stream_budget(depth, self.n_seen, n_classes), n_classes)
+        level = self.levels[-1]
+        budget = max(settings.shape.stream_budget(self.n_seen, n_classes), n_classes)
         room = self._room(budget, n_classes, settings)
         if len(level) >= budget:
-            if settings.half_life is None:
+            if not settings.forgets:
                 # Prototypes change hands only for classes that came too late to get their share.
                 needs = needs * (
                     np.bincount(level.labels)[rows.targets] < len(level) / n_classes / 3

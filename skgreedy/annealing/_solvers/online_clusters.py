@@ -14,13 +14,13 @@ from skgreedy.annealing._model.codebook import Codebook, Scores, cell_means
 from skgreedy.annealing._model.predictor import PrototypeModel, route
 from skgreedy.annealing._model.space import Space
 from skgreedy.annealing._solvers.annealer import Log
+from skgreedy.annealing._solvers.cluster_tree import fit_cluster_tree
 from skgreedy.annealing._solvers.clustering import discover_clusters, likeliest_temperature
 from skgreedy.annealing._solvers.merging import merge_path, merge_targets, merged, pooled_errors
 from skgreedy.annealing._solvers.online import (
     PERIOD,
     Stream,
     absorb,
-    first_children,
     widened,
     with_new_prototypes,
 )
@@ -29,6 +29,11 @@ from skgreedy.annealing._solvers.scaling import plain_space
 from skgreedy.annealing._solvers.settings import AnnealingSettings
 from skgreedy.annealing._solvers.shape import TreeShape
 
+LONGEST_PERIOD = 4 * PERIOD
+# A flat model has so many fine cells a cluster, at most and at least. Those beyond the clusters are
+# bounded in count and in numbers, for the sake of speed.
+_FINE_FACTORS, _MIN_FINE, _MAX_SPARE, _SPARE_NUMBERS = (6, 1.5), 128, 2048, 1 << 14
+_AUTO_FINE = 512
 _STAND_INS = 2048  # For rows that came before "auto" kept any. They leave room for new ones.
 _ROWS_A_CLUSTER, _MAX_STAND_INS = 120, 16_000  # What a count needs, to see shallow valleys.
 # With a half-life, clusters may fade without any sign in new rows, so they are counted this often.
@@ -41,9 +46,14 @@ _RECOUNT_PERIOD = 4 * PERIOD
 class ClusterStream(Stream):
     """A tree's leaves are its clusters. A flat model keeps finer cells, and merges them to K."""
 
+    _tree_solver = fit_cluster_tree
+    _longest_chunk = LONGEST_PERIOD
+
     # A split must gain more than this, which is what the last merge cost.
     merge_cost: float = 0.0
     clusters: Codebook | None = None
+    # The cluster of each fine cell, for as long as no cell has been born or merged.
+    groups: Array | None = None
     # From the last count of "auto", as in the annealer's `Log`.
     evidence: Array | None = None
     is_settled: bool = True
@@ -73,42 +83,58 @@ class ClusterStream(Stream):
             raise ValueError(
                 "With resolutions, partial_fit needs n_clusters to be a number or a list."
             )
-        depth = len(self.levels) if self.n_fitted else shape.stream_depth(2)
-        flat = depth == 1
+        flat = max(self._depth(shape), len(self.levels)) == 1
         young = not self.n_fitted and (self.n_seen <= PERIOD or self._lacks_scale())
         counts = flat and shape.is_auto
         if counts and self.levels and not len(self.reservoir):
-            self._remember(
-                self._stand_ins(min(self.n_seen, _STAND_INS), rng),
-                settings,
-                rng,
-                self.n_seen - len(X),
-            )
-        if len(self.levels) < depth or young or counts:
+            stand_ins = self._stand_ins(min(self.n_seen, _STAND_INS), rng)
+            self._remember(stand_ins, settings, rng, self.n_seen - len(X))
+        if young or counts or not flat:
             self._remember(chunk, settings, rng)
+        else:
+            self.reservoir = Reservoir(threshold=0.0)
         if young:
             self._recentre(X, settings, rng)
-        elif len(self.levels) < depth and self.ready_to_deepen(shape, 2):
-            self._deepen(settings, rng)
-        if not (young or counts) and len(self.levels) >= depth:
-            self.reservoir = Reservoir()
-        size = None if shape.is_auto else shape.stream_budget(len(self.levels) - 1, 0, 2)
-        budget = size or (512 if flat else len(self.levels[-1]))
-        if not flat:
-            size = budget
-        elif size:
-            budget = max(128, min(6 * size, 2 * size + 400_000 // X.shape[1], size + 2048))
+        size = None if shape.is_auto else shape.stream_budget(0, 2)
+        if flat:
+            budget = _fine_budget(size, X.shape[1]) if size else _AUTO_FINE
+        else:
+            size = budget = size or len(self.levels[-1])
+            self.clusters = None
         changed = self._absorb(X, weights, budget, settings, rng)
         if counts:
             self._label(self._counted(changed, settings, rng))
         elif flat and size:
             self.evidence = None
-            self._label(self._merged(size, changed or self.has_doubled))
+            self._group(size, changed)
         self.stop_reason = "n_clusters" if len(self._last_level()) == size else "end_of_data"
+
+    def _depth(self, shape: TreeShape) -> int:
+        return len(self.levels) if self.n_fitted and shape.is_auto else shape.stream_depth(2)
+
+    def _adopt(self, leaves: Codebook, settings: AnnealingSettings) -> None:
+        self.levels[-1], self.merge_cost, self.clusters = leaves.numbered(), 0.0, None
+
+    def _new_space(
+        self, depth: int, settings: AnnealingSettings, rng: np.random.Generator
+    ) -> Space:
+        return self._space(self.remembered.X, depth, settings, rng)
+
+    def _group(self, size: int, changed: bool) -> None:
+        """Make `size` clusters of the fine cells. Mostly, each keeps the cells that it has."""
+        fine, clusters, groups = self.levels[0], self.clusters, self.groups
+        periods, rest = divmod(self.n_streamed, LONGEST_PERIOD)
+        settled = clusters is not None and len(clusters) == size and periods > 0
+        if clusters is None or groups is None or not settled or (not rest and _is_round(periods)):
+            self._label(self._merged(size, changed or self.has_doubled))
+            return
+        points, masses = cell_means(fine.points, fine.masses + 1e-300, groups, size)
+        errors = pooled_errors(fine, points, groups)
+        self.clusters = replace(clusters, points=points, masses=masses, errors=errors)
 
     def _lacks_scale(self) -> bool:
         """Rows that are all alike give no scale, and one of two may be a fill value."""
-        few = len(self.levels) == 1 and len(self.levels[0]) < 3 and len(self.reservoir) > 0
+        few = bool(self.levels) and len(self.levels[-1]) < 3 and len(self.reservoir) > 0
         return few and len(np.unique(self.remembered.X, axis=0)) < 3
 
     def _last_level(self) -> Codebook:
@@ -125,30 +151,18 @@ class ClusterStream(Stream):
 
     def _recentre(self, X: Array, settings: AnnealingSettings, rng: np.random.Generator) -> None:
         distinct = {row.tobytes(): row for row in np.vstack([self.remembered.X, X])}
-        space = self._space(np.array(list(distinct.values())), 0, settings, rng)
+        space = self._space(np.array(list(distinct.values())), len(self.levels) - 1, settings, rng)
         if not self.levels:
             first = space.embed(self.remembered.X[:1])[:, :-1]
             self.levels = [Codebook.of(space, first, np.zeros(1), 1.0)]
             return
-        ratio = self.levels[0].space.size / space.size
+        ratio = self.levels[-1].space.size / space.size
 
         def moved(old: Codebook) -> Codebook:
             return replace(old.moved_to(space), errors=old.errors * ratio)
 
-        self.levels, self.merge_cost = [moved(self.levels[0])], self.merge_cost * ratio
+        self.levels[-1], self.merge_cost = moved(self.levels[-1]), self.merge_cost * ratio
         self.clusters = self.clusters and moved(self.clusters)
-
-    def _deepen(self, settings: AnnealingSettings, rng: np.random.Generator) -> None:
-        """Freeze the last level. Each cell's first child is its mean, and takes over its label."""
-        (X, _, weights), above = self.remembered, self.levels[-1]
-        space = self._space(X, len(self.levels), settings, rng)
-        cell_rows = first_children(self.levels, X, settings.shape.beam_width)
-        rows, parents = np.concatenate(cell_rows), np.arange(len(above), dtype=np.int32)
-        cells = np.repeat(parents, [len(part) for part in cell_rows])
-        means, masses = cell_means(space.embed(X[rows])[:, :-1], weights[rows], cells, len(above))
-        level = Codebook.of(space, means, masses / masses.mean(), 1.0, above.labels)
-        self.levels.append(replace(level, parents=parents))
-        self.level_start, self.merge_cost = self.n_seen, 0.0
 
     def _absorb(
         self,
@@ -162,7 +176,7 @@ class ClusterStream(Stream):
 
         Return whether it showed something new.
         """
-        level, decay = self.levels[-1], settings.decay(len(X))
+        level, decay = self.levels[-1], settings.memory.decay
         Z, beam = level.space.embed(X), route(self.levels[:-1], X, settings.shape.beam_width)
         level = replace(level.scaled(decay), temperature=1.0)
         merge_cost = self.merge_cost = self.merge_cost * decay
@@ -189,12 +203,9 @@ class ClusterStream(Stream):
             )[0]
             winners, distances = level.nearest(Z, beam)
             self.cool(distances, level.width, settings.schedule)
-        # Rows that lie on their prototypes say nothing of the temperature, and are not shared.
-        shares = Scores(weights.astype(Z.dtype)[None], winners[None])
-        if distances.any():
-            shares = replace(level, temperature=self.temperature).score(Z, beam)
-            shares.associate(weights.astype(Z.dtype))
-        moved = absorb(level, shares, Z)
+            self.groups = None
+        # So far below its critical temperature, a row's association is all but hard.
+        moved = absorb(level, Scores(weights.astype(Z.dtype)[None], winners[None]), Z)
         # The rows' distortion about the old points, less what the move to their mean saved.
         errors = level.errors + np.bincount(winners, weights * distances, len(level))
         errors -= moved.masses * level.space.between(moved.points, level.points)
@@ -206,7 +217,7 @@ class ClusterStream(Stream):
         idle = int(np.count_nonzero(level.masses <= 0))
         if len(level) <= budget and not idle and len(level) == len(self.levels[-1]):
             return level
-        excess = max(len(level) - budget, 0)
+        excess, self.groups = max(len(level) - budget, 0), None
         count = min(len(level) - 1, excess + max(idle, len(level) - len(self.levels[-1])))
         kept, lost, costs = merge_path(
             level.space, level.points, level.masses, count, level.parents
@@ -260,7 +271,7 @@ class ClusterStream(Stream):
     ) -> Partition:
         """Return the present clusters, moved on, or those that the remembered rows now show."""
         periods, rest = divmod(self.n_streamed, _RECOUNT_PERIOD)
-        due = not rest and (settings.half_life is not None or _is_round(periods))
+        due = not rest and (settings.forgets or _is_round(periods))
         if self.clusters is None or changed or due or self.has_doubled:
             found, log = self._count(settings, rng)
             self.evidence, self.is_settled = log.evidence, log.is_settled
@@ -299,6 +310,13 @@ class ClusterStream(Stream):
         errors = pooled_errors(fine, clusters.points, cells_of)
         clusters = replace(clusters, errors=errors, labels=_consecutive(labels))
         self.clusters = clusters.take(np.argsort(clusters.labels))
+        self.groups = clusters.labels[cells_of]
+
+
+def _fine_budget(n_clusters: int, width: int) -> int:
+    most, least = (int(factor * n_clusters) for factor in _FINE_FACTORS)
+    size = max(min(most, n_clusters + _SPARE_NUMBERS // width), least, _MIN_FINE)
+    return min(size, n_clusters + _MAX_SPARE)
 
 
 def _is_round(count: int) -> bool:

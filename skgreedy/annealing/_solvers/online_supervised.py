@@ -27,9 +27,12 @@ _SCALING_ROWS, _TUNING_ROWS = 768, 512  # Smaller samples than in `fit`, since t
 _FIRST_RATE, _STEADY_ROWS = (1.6, 3.0), (4000, 8000)  # Narrow and wide. One pass needs bold steps.
 _RATE_AFTER_FIT = 0.25  # The reservoir then holds only stand-ins for the old rows.
 _TUNED_MEMORY = 3.0  # Under tuning, the pull to the mean serves only to place young prototypes.
-_YOUNG_ROWS, _MAX_REPLAYS = 6000, 2  # A young level gains most from replay.
+# A young level gains most from replay, and so does one that has to follow a drift.
+_YOUNG_ROWS, _MAX_REPLAYS, _MAX_REPLAYS_IN_DRIFT = 6000, 2, 24
+_MAX_WEIGHT = 8  # A heavier row would decide a step alone. It comes the more often in replay.
 # A rescaling forgets the tuning, which a column that varies in fewer of the rows cannot repay.
 _ALIVE_SHARE = 0.01
+_LEAST_FOR_MEDIAN = 16
 _MAGNIFIED = 4  # A column that grows so many times in a rescaling had next to no say before.
 
 
@@ -100,20 +103,26 @@ class SupervisedStream(Stream):
         self._remember(chunk, settings, rng)
         if not settings.fine_tune:
             self.optimizer = None
-        if len(self.levels) < 2 and self._scales_are_due(settings):
+        if self._scales_are_due(settings):
             self._rescale(settings, rng)
-        elif len(self.levels) < 2 and self._has_drifted(settings):
+        elif self._has_drifted(settings):
             self._rescale(settings, rng)
-            if settings.half_life is not None:
-                wait = PERIOD * int(1 + 6 * settings.half_life / PERIOD)
+            if settings.forgets:
+                wait = PERIOD * int(1 + 4 * settings.memory.horizon / PERIOD)
                 self.next_rescaling = self.n_streamed + wait
         elif self.optimizer is None and settings.fine_tune:
             self._start_tuning(settings)
-        self._deepen_if_ready(settings, rng)
         self._learn_rows(self._embed(chunk, settings), settings, rng)
 
-    def _deepen_if_ready(self, settings: AnnealingSettings, rng: np.random.Generator) -> None:
-        """Begin a tree's next level."""
+    def _depth(self, shape: TreeShape) -> int:
+        return shape.stream_depth(len(np.unique(self.levels[-1].labels)))
+
+    def _adopt(self, leaves: Codebook, settings: AnnealingSettings) -> None:
+        self._restart(settings)
+
+    def _reorder(self, origins: Array) -> None:
+        if self.optimizer is not None:
+            self.optimizer.take(origins)
 
     def _scales_are_due(self, settings: AnnealingSettings) -> bool:
         """Scales are chosen a few times early on, and later if classes or columns come alive."""
@@ -138,8 +147,8 @@ class SupervisedStream(Stream):
 
     def _has_drifted(self, settings: AnnealingSettings) -> bool:
         """Return whether the remembered rows have left the range that the coordinates suit."""
-        level, half_life = self.levels[0], settings.half_life or np.inf
-        if self.n_streamed % (PERIOD * int(np.clip(2 * half_life / PERIOD, 2, 8))):
+        level, horizon = self.levels[-1], settings.memory.horizon
+        if self.n_streamed % (PERIOD * int(np.clip(horizon / PERIOD, 2, 8))):
             return False
         sample = self._recall(slice(0, None, 1 + len(self.reservoir) // 64), settings)
         # When the coordinates were chosen, rows and outputs had a size and a spread of about 1.
@@ -147,7 +156,7 @@ class SupervisedStream(Stream):
         sizes.append(float(np.median(level.space.from_centre(sample.Z[:, :-1]))) / 2)
         spreads.append(float(sample.Z.var(axis=0).sum()) * 10)
         # Stand-ins for the rows of `fit` may be less spread than those were.
-        real = self.n_streamed > min(2 * self.n_fitted, 4 * half_life)
+        real = self.n_streamed > min(2 * self.n_fitted, 3 * horizon)
         if self.optimizer is not None:
             # Steps that were sized for far larger cells would scatter the present ones.
             squared_step = 4 * (level.width + 1) * self.optimizer.radius**2
@@ -167,17 +176,20 @@ class SupervisedStream(Stream):
         return supervised_space(rows, settings, columns, rng, _SCALING_ROWS, warped=False)
 
     def _rescale(self, settings: AnnealingSettings, rng: np.random.Generator) -> None:
-        (X, y, _), space = self.remembered, self._new_space(0, settings, rng)
+        depth = len(self.levels) - 1
+        (X, y, _), space = self.remembered, self._new_space(depth, settings, rng)
         labels = settings.task.labels(y)
         if not self.levels:
             level = Codebook.of(space, space.embed(X[:1])[:, :-1], np.zeros(1), 1.0, labels[:1])
         else:
-            level = replace(self.levels[0].moved_to(space), temperature=1.0)
-            level = _without_drift(level, self.levels[0].space, space.embed(X)[:, :-1])
-            if settings.half_life is not None:
+            level = replace(self.levels[-1].moved_to(space), temperature=1.0)
+            level = _without_drift(level, self.levels[-1].space, space.embed(X)[:, :-1])
+            if settings.forgets:
                 level = _with_idle_moved(level, space.embed(X), labels, rng)
-        self.levels = [level]
+        self.levels[-1:] = [level]
         self._restart(settings)
+        if self.n_streamed > _RESCALINGS[-1]:
+            self.level_start = 0
 
     def _start_tuning(self, settings: AnnealingSettings) -> Codebook:
         """Make an optimizer, and return the last level as it would have it."""
@@ -195,14 +207,15 @@ class SupervisedStream(Stream):
 
     def _resize(self, level: Codebook, origins: Array) -> None:
         self.levels[-1] = level
-        if self.optimizer is not None:
-            self.optimizer.take(origins)
+        self._reorder(origins)
 
     def _rate(self, settings: AnnealingSettings) -> float:
         width = self.levels[-1].width
-        age = min(self.n_seen - self.level_start, 2 * (settings.half_life or np.inf))
+        age = settings.memory.n_effective
         rate = by_width(width, *_FIRST_RATE) / np.sqrt(1 + age / by_width(width, *_STEADY_ROWS))
-        return rate * (_RATE_AFTER_FIT if self.n_fitted and settings.half_life is None else 1)
+        if self.n_fitted and not settings.forgets:
+            rate *= _RATE_AFTER_FIT * np.sqrt(self.n_streamed / self.n_seen)
+        return rate
 
     def _absorb(
         self,
@@ -214,15 +227,14 @@ class SupervisedStream(Stream):
         memory: float = _TUNED_MEMORY,
     ) -> None:
         """Let the past decay, add the chunk's errors, and move prototypes to their shares of it."""
-        decay = settings.decay(len(rows.Z))
+        decay = settings.memory.decay
         level = replace(level, masses=level.masses * decay, errors=level.errors * decay + tally)
         self.levels[-1] = absorb(level, shares, rows.Z, memory)
 
     def _room(self, budget: int, n_labels: int, settings: AnnealingSettings) -> int:
         """Return how many prototypes may be added now."""
         size = len(self.levels[-1])
-        full = size >= budget and len(self.levels) >= (settings.shape.depth or 0)
-        self.stop_reason = "max_prototypes" if full else "end_of_data"
+        self.stop_reason = "max_prototypes" if size >= budget else "end_of_data"
         return min(budget, self.n_seen // 4 + n_labels) - size
 
     def _trim(self, budget: int, size_before: int, settings: AnnealingSettings) -> None:
@@ -234,21 +246,43 @@ class SupervisedStream(Stream):
             kept = _without_idlest(self.levels[-1], excess)
             self._resize(self.levels[-1].take(kept), np.flatnonzero(kept))
 
+    def _tune_on_chunk(
+        self,
+        level: Codebook,
+        rows: Embedded,
+        scores: Scores,
+        settings: AnnealingSettings,
+        rng: np.random.Generator,
+        gain: float = 1.0,
+    ) -> tuple[Codebook, Array]:
+        assert self.optimizer is not None
+        # Adam's step has one length whatever the rows, so a short chunk must not take all of it.
+        gain *= min(1, len(rows.Z) / min(PERIOD, settings.memory.n_effective / 2))
+        rows = rows._replace(weights=np.minimum(rows.weights, _MAX_WEIGHT))
+        rate = gain * self._rate(settings)
+        return self.optimizer.step(settings.task, level, rows, rate, rng, scores)
+
     def _replay_odds(self, errors: Array) -> Array:
         return np.ones(len(errors))
 
     def _replay(
-        self, settings: AnnealingSettings, rng: np.random.Generator, at_least: float = 0
+        self,
+        share: float,
+        settings: AnnealingSettings,
+        rng: np.random.Generator,
+        at_least: float = 0,
     ) -> None:
-        """Tune on remembered rows, often while the level is young."""
-        if self.optimizer is None or len(self.reservoir) < 32:
+        """Tune on remembered rows, often while the level is young, for a `share` of a chunk."""
+        if self.optimizer is None or len(self.reservoir) < 16:
             return
-        young = min(_MAX_REPLAYS, _YOUNG_ROWS / (self.n_seen - self.level_start + 1))
-        count = max(young, self._min_replays, at_least) * min(1, self.n_streamed / PERIOD)
-        errors = np.array(self.reservoir.arrays[3])
+        most = _MAX_REPLAYS_IN_DRIFT if settings.forgets else _MAX_REPLAYS
+        young = min(most, _YOUNG_ROWS / settings.memory.n_effective)
+        count = max(young, self._min_replays, at_least) * share
+        errors, remembered = np.array(self.reservoir.arrays[3]), self.remembered
         for _ in range(int(count + rng.random())):
-            chosen = draw_by_need(self._replay_odds(errors), PERIOD, rng)
-            rows, rate = self._recall(chosen, settings), self._rate(settings)
+            chosen = _draw(self._replay_odds(errors) * remembered.weights, rng)
+            rows = remembered.take(chosen)._replace(weights=np.ones(len(chosen)))
+            rows, rate = self._embed(rows, settings), self._rate(settings)
             self.levels[-1], errors[chosen] = self.optimizer.step(
                 settings.task, self.levels[-1], rows, rate, rng
             )
@@ -285,16 +319,15 @@ class RegressorStream(SupervisedStream):
         cells = scores.winners()
         distances = level.space.to_own(rows.Z, level.points, cells)
         self.cool(distances, level.width, settings.schedule)
-        rate = self._rate(settings)
-        level, errors = self.optimizer.step(settings.task, level, rows, rate, rng, scores)
+        level, errors = self._tune_on_chunk(level, rows, scores, settings, rng)
         # Steps that were sized for a near-exact fit could not follow a target that has changed.
-        if len(errors) == PERIOD:
+        if len(errors) >= _LEAST_FOR_MEDIAN:
             self.optimizer.residual = max(self.optimizer.residual, float(np.median(errors)) ** 0.5)
         shares = Scores(rows.weights.astype(rows.Z.dtype)[None], cells[None])
         errors = errors * rows.weights
         self._absorb(level, rows, shares, np.bincount(cells, errors, len(level)), settings)
 
-        level, budget = self.levels[0], settings.shape.stream_budget(0, self.n_seen, 1)
+        level, budget = self.levels[0], settings.shape.stream_budget(self.n_seen, 1)
         budget = 1 + budget // 4 if settings.shape.is_auto else budget
         needs = np.where(self.unstable(distances), errors, 0)
         if len(chosen := draw_by_need(needs, self._room(budget, 1, settings), rng)):
@@ -302,7 +335,13 @@ class RegressorStream(SupervisedStream):
             points, zeros = (rows.Z[chosen, :-1] + level.points[cells]) / 2, level.labels[cells]
             self._resize(*with_new_prototypes(level, cells, points, zeros, zeros, masses))
         self._trim(budget, len(level), settings)
-        self._replay(settings, rng)
+        self._replay(len(rows.Z) / PERIOD, settings, rng)
+
+
+def _draw(odds: Array, rng: np.random.Generator) -> Array:
+    """Draw a batch of rows by systematic sampling, in which a heavy row may come many times."""
+    ends, count = odds.cumsum(), min(PERIOD, len(odds))
+    return ends[:-1].searchsorted((np.arange(count) + rng.random()) * (ends[-1] / count))
 
 
 def _without_drift(level: Codebook, before: Space, z: Array) -> Codebook:

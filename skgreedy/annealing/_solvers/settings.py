@@ -1,8 +1,11 @@
 """What a solver is given, and what it returns."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Generic, NamedTuple, TypeVar
 
+import numpy as np
+
+from skgreedy._core.drift import Memory
 from skgreedy._core.holdout import Holdout
 from skgreedy._core.samples import Samples
 from skgreedy._core.typing import Array
@@ -26,12 +29,13 @@ class AnnealingSettings(Generic[AnyTask]):
     # Whether to learn how much each column counts.
     rescale: bool
     fine_tune: bool
-    half_life: float | None
     n_jobs: int | None
+    # In a stream: how much of the past still counts.
+    memory: Memory = field(default_factory=Memory)
 
-    def decay(self, n_rows: int) -> float:
-        """Return how much the past still counts after so many more rows of a stream."""
-        return 1.0 if self.half_life is None else 0.5 ** (n_rows / self.half_life)
+    @property
+    def forgets(self) -> bool:
+        return self.memory.horizon < np.inf
 
 
 class Problem(NamedTuple):

@@ -141,6 +141,11 @@ class TreeShape:
             raise ValueError(f"The tree already has {len(levels)} levels. Fit it afresh for fewer.")
         if (full := self.overfull_level(levels)) is not None:
             raise ValueError(f"Level {full} already has more prototypes. Fit it afresh for fewer.")
+        self.check_columns(levels)
+
+    def check_columns(self, levels: Sequence[Any]) -> None:
+        if self.columns is not None and len(levels) > len(self.columns):
+            raise ValueError(f"The tree already has {len(levels)} levels. Fit it afresh for fewer.")
         for depth, level in enumerate(levels):
             columns = np.arange(self.width) if self.columns is None else self.columns[depth]
             if not np.array_equal(level.space.columns, columns):
@@ -191,9 +196,13 @@ class TreeShape:
             return 1
         return self.depth or len(self.sizes(_TYPICAL_STREAM, n_classes))
 
-    def stream_budget(self, depth: int, n_rows: int, n_classes: int) -> int:
-        """Return a level's budget so far. Upper levels freeze early, so theirs cannot wait."""
+    def upper_sizes(self, depth: int, n_classes: int) -> list[int]:
+        """Return the budgets of a stream's levels above the last."""
         sizes = self.sizes(_TYPICAL_STREAM, n_classes)
-        if depth < len(sizes) - 1 or not (self.budget is None or self.is_auto):
-            return sizes[min(depth, len(sizes) - 1)]
-        return self._auto_budget(n_rows, n_classes)
+        return [sizes[min(level, len(sizes) - 1)] for level in range(depth - 1)]
+
+    def stream_budget(self, n_rows: float, n_classes: int) -> int:
+        """Return how many leaves a stream of so many rows may have."""
+        if self.budget is None or self.is_auto:
+            return self._auto_budget(n_rows, n_classes)
+        return self.sizes(_TYPICAL_STREAM, n_classes)[-1]

@@ -7,6 +7,7 @@ from typing import Any, ClassVar, NamedTuple
 import numpy as np
 
 from skgreedy._core.losses import Loss
+from skgreedy._core.tracking import LinearView
 from skgreedy._core.typing import Array
 from skgreedy.annealing._model.codebook import Codebook, Embedded, Scores
 from skgreedy.annealing._model.space import Space
@@ -123,6 +124,14 @@ class SupervisedTask(Task):
         self, level: Codebook, rows: Embedded, gains: Array, rng: np.random.Generator
     ) -> Codebook:
         """Put the last touch to a tuned level. `gains` tells by output whether it beat a line."""
+
+    @abstractmethod
+    def linear_view(self, level: Codebook, rows: Embedded) -> LinearView:
+        """Return rows, whose targets are not yet standardised, as a stream's tracker needs them."""
+
+    @abstractmethod
+    def tilted(self, level: Codebook, coef: Array) -> Codebook:
+        """Return the level whose raw outputs are greater by ``Z @ coef.T``."""
 
     def untuned(self, level: Codebook, sample: Embedded) -> Codebook:
         """Make annealed prototypes fit to predict without fine-tuning."""

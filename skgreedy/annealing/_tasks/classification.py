@@ -8,6 +8,7 @@ import numpy as np
 
 from skgreedy._core.losses import LogLoss
 from skgreedy._core.samples import sample_by_group
+from skgreedy._core.tracking import LinearView
 from skgreedy._core.typing import Array
 from skgreedy.annealing._model import kernels
 from skgreedy.annealing._model.codebook import SMOOTHING, Codebook, Embedded, Scores, cell_means
@@ -144,6 +145,13 @@ class Classification(SupervisedTask):
 
     def raw_outputs(self, level: Codebook, rows: Embedded) -> Array:
         return np.log(_posteriors(level, rows)[:, np.unique(level.labels)])
+
+    def linear_view(self, level: Codebook, rows: Embedded) -> LinearView:
+        shares = level.posterior(level.score(rows.Z, rows.beam), level.labels.max() + 1)
+        return LinearView(rows.Z, np.log(shares), rows.targets)
+
+    def tilted(self, level: Codebook, coef: Array) -> Codebook:
+        return level.with_terms(tilt=coef)
 
     def linear_level(self, space: Space, coef: Array, rows: Embedded) -> Codebook:
         """One prototype a class. The temperature brings them as near to its mean as it can."""

@@ -7,6 +7,7 @@ import numpy as np
 
 from skgreedy._core.losses import HalfSquaredError, Loss
 from skgreedy._core.moments import Moments
+from skgreedy._core.tracking import LinearView
 from skgreedy._core.typing import Array
 from skgreedy.annealing._model.codebook import Codebook, Embedded, Scores, cell_means
 from skgreedy.annealing._model.space import Space, by_width
@@ -136,6 +137,13 @@ class Regression(SupervisedTask):
 
     def raw_outputs(self, level: Codebook, rows: Embedded) -> Array:
         return level.blend(rows.Z)
+
+    def linear_view(self, level: Codebook, rows: Embedded) -> LinearView:
+        y = self.standardise(rows.targets, level.outputs)
+        return LinearView(rows.Z, level.blend(rows.Z), y, np.ones(y.shape))
+
+    def tilted(self, level: Codebook, coef: Array) -> Codebook:
+        return level.with_terms(models=level.models + coef)
 
     def linear_level(self, space: Space, coef: Array, rows: Embedded) -> Codebook:
         mean, mass = cell_means(rows.Z, rows.weights, np.zeros(len(rows.Z), int), 1)

@@ -9,6 +9,7 @@ from skgreedy._core.holdout import Holdout
 from skgreedy._core.losses import Loss, named_loss, typical_size
 from skgreedy._core.parallel import one_blas_thread, thread_map
 from skgreedy._core.samples import Samples
+from skgreedy._core.tracking import LinearView
 from skgreedy._core.typing import Array
 from skgreedy.greedy._scaling import Scaling
 from skgreedy.greedy.mixed._base import Term
@@ -29,6 +30,8 @@ DEFAULT_FOLDS = {250: 3, 2500: 4, 5000: 3, np.inf: 1}
 MIN_ROWS = 16
 # Under a robust loss, a target counts as at most so many units away. Only precision would suffer.
 MAX_DEVIATION = 1e6
+# While the rows in hand have this share of the past's weight, a stream is fitted afresh on them.
+IN_HAND = 0.9
 # The rows on which the terms' constant is measured.
 LEVEL_ROWS = 256
 
@@ -127,13 +130,13 @@ class MixedSolver:
         self, chunk: Samples, model: MixedModel | None, state: GreedyState, rng: np.random.Generator
     ) -> tuple[MixedModel, GreedyState]:
         rows, n_old = state.rows_with(chunk), len(state.reservoir)
-        if model is None or state.is_real.sum() == state.n_rows:
+        if model is None or state.real_share > IN_HAND:
             seed, every = int(rng.integers(2**31)), np.ones(len(rows.X), bool)
             strata = rows.y[:, 0] if self.n_classes else every
             holdout = Holdout(None, rows.X, rows.y, None, every, strata, seed)
             request = Request(self.size, holdout, every, self.n_jobs, lambda size: None)
             model, penalty = self._fit(rows, request, seed)
-            return model, replace(state, alpha=penalty).extended(chunk, None, rng)
+            return model, replace(state, alpha=penalty).extended(chunk, rng)
         raw, y = model.raw(rows.X), self._targets(rows.y).copy()
         origin = model.intercept if self.loss.has_units else np.zeros(len(model.units))
         y[:n_old] = self.loss.inverse_link(raw[:n_old])
@@ -145,4 +148,30 @@ class MixedSolver:
                 model.terms, standard, fitted, len(chunk.X), self.loss, options, rng
             )
             model = replace(model, terms=terms, intercept=origin, stop_reason="rows")
-            return self._assemble(model, rows, fitted), state.extended(chunk, None, rng)
+            return self._assemble(model, rows, fitted), state.extended(chunk, rng)
+
+    def view(self, model: MixedModel, state: GreedyState, rows: Samples) -> LinearView:
+        """Of one dictionary, only the constant is tracked."""
+        Z = np.full((len(rows.X), 1), float(self._fit_intercept))
+        Z, raw = Z if self.only else state.embed(rows.X), model.raw(rows.X)
+        if self.n_classes:
+            return LinearView(Z, raw, rows.y)
+        origin = model.intercept * self.loss.has_units
+        raw, y = (raw - origin) / model.units, self._standardised(rows.y, origin, model.units)
+        gradient, curvature = self.loss.derivatives(y, raw)
+        return LinearView(Z, raw, raw - gradient / np.maximum(curvature, 1e-300), curvature)
+
+    def tilted(self, model: MixedModel, state: GreedyState, coef: Array) -> MixedModel:
+        intercept, terms = model.intercept + model.units * coef[:, -1], model.terms
+        if self.only is None:
+            (centre, _, gain), ones = state.scaling, np.ones(coef.shape[1] - 1)
+            slopes = coef[:, :-1].T * (gain / np.sqrt(len(gain)))[:, None]
+            for term in (term for term in terms if isinstance(term, LinearTerm)):
+                slopes = slopes + term.slopes
+                intercept = intercept + model.units * term.predict(centre[None])[0]
+            others = [term for term in terms if not isinstance(term, LinearTerm)]
+            terms = [LinearTerm.of(slopes, Scaling(centre, ones, ones)), *others]
+        norms = model.stage_norms
+        if norms is not None and (n_new := sum(len(t.coef) for t in terms) - len(norms)):
+            norms = np.r_[np.full(n_new, norms[0] if len(norms) else 0), norms]
+        return replace(model, terms=terms, intercept=intercept, stage_norms=norms)

@@ -64,8 +64,8 @@ class Checkpoint(NamedTuple):
 class RowCounts(NamedTuple):
     """A stream's rows so far, those in hand with their own targets, and the last, unseen ones."""
 
-    n_rows: int
-    n_real: int
+    n_rows: float
+    n_real: float
     n_new: int
 
 

@@ -270,7 +270,7 @@ class PenalisedRule(Rule):
     def follow_stream(self) -> None:
         """Move the atoms a little, if they can move."""
 
-    def _evidence_alpha(self, error: float, spread: float, n_rows: int, size: int) -> float:
+    def _evidence_alpha(self, error: float, spread: float, n_rows: float, size: int) -> float:
         """Return the penalty under which the present model is a typical draw from its prior.
 
         This is MacKay's evidence rule, with a rough count of the well-determined parameters. It

@@ -7,9 +7,9 @@ together, so the solver is the one that `fit` uses.
 """
 
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 
 import numpy as np
-from scipy.linalg import cho_factor, cho_solve
 from scipy.spatial.distance import cdist
 
 from skgreedy._core.chunks import MAX_BUFFERED_ROWS
@@ -17,16 +17,17 @@ from skgreedy._core.parallel import one_blas_thread
 from skgreedy._core.samples import Reservoir, Samples, Summary
 from skgreedy._core.saving import record
 from skgreedy._core.typing import Array
-from skgreedy.greedy._expansion import Expansion, GreedyModel, atom_blocks
+from skgreedy.greedy._expansion import Expansion
 from skgreedy.greedy._scaling import Scaling
-from skgreedy.greedy.dictionaries import resolve
 from skgreedy.greedy.dictionaries._base import Dictionary, sample_rows
 from skgreedy.greedy.rules._base import Checkpoint, RowCounts, Settings
 
-# The rows between updates. After `fit`, fewer than the second number could only add noise.
-CHUNK_ROWS, FIRST_CHUNK_AFTER_FIT = 1024, 32
+# The rows between updates, and the fewest that a short half-life may ask for.
+CHUNK_ROWS, LEAST_CHUNK_ROWS = 1024, 64
 RESERVOIR_ROWS = MAX_BUFFERED_ROWS - CHUNK_ROWS
-# After so many rows, an update waits until the stream has grown by a share, or holds a surprise.
+# A row of less weight than this, against a new one, is forgotten.
+FADED = 1e-3
+# After so many rows, atoms are sought only when the stream has grown by a share, or on a surprise.
 MATURE_ROWS, GROWTH = 1 << 14, 1 / 8
 # A chunk is a surprise if its squared error is so many times the usual one, which may rise only
 # by the second factor, lest a run of surprises soon seem usual.
@@ -34,7 +35,7 @@ SURPRISE, USUAL_RISE = 1.4, 1.05
 # The summary of a fit looks at so many numbers of X, within limits on the rows. It has a group
 # for so many of them.
 SUMMARY_SIZE, MIN_SUMMARY_ROWS, MAX_SUMMARY_ROWS = 1 << 17, 32, 2048
-ROWS_A_GROUP = 32
+ROWS_A_GROUP, SCALING_ROWS = 32, 256
 
 
 def _summary(samples: Samples, rng: np.random.Generator) -> Summary:
@@ -48,32 +49,6 @@ def _summary(samples: Samples, rng: np.random.Generator) -> Summary:
     return Summary.of(X, weights, groups, np.zeros(len(X), int))
 
 
-def _terms(model: Expansion, dictionary: Dictionary, X: Array) -> Array:
-    """Return the centred atoms' values, and then the constant."""
-    terms = np.ones((len(X), len(model.atoms) + 1))
-    for rows, values in atom_blocks(dictionary, X, model.atoms):
-        np.subtract(values, model.means, out=terms[rows, :-1])
-    return terms
-
-
-@record
-@dataclass(frozen=True)
-class Backlog:
-    """What the rows since the last update say about the coefficients: their normal equations."""
-
-    gram: Array
-    products: Array
-    n_rows: int
-    # Each output's mean squared error on rows that the model has not yet learned.
-    usual_errors: Array
-
-    def correction(self, terms: Array, weights: Array) -> Array:
-        """Return the change of coefficients, given rows that stand for those before these."""
-        gram = self.gram + (terms.T * weights) @ terms
-        gram += np.diag(1e-6 * gram.diagonal() + 1e-100)
-        return cho_solve(cho_factor(gram), self.products)
-
-
 @record
 @dataclass(frozen=True)
 class GreedyState:
@@ -85,10 +60,14 @@ class GreedyState:
 
     alpha: float
     relevance: Array
-    n_rows: int = 0
+    n_rows: float = 0
     summary: Summary | None = None
     reservoir: Reservoir = field(default_factory=Reservoir)
-    backlog: Backlog | None = None
+    # For one dictionary under the squared error: the Gram matrix of the atoms and a constant, over
+    # all rows so far; the rows since atoms were last sought; and the usual squared errors.
+    gram: Array | None = None
+    n_since_search: int = 0
+    usual_errors: Array | None = None
 
     @classmethod
     def empty(cls, like: Samples) -> "GreedyState":
@@ -104,7 +83,7 @@ class GreedyState:
         """Replace a summary by rows that are drawn from it."""
         if self.summary is None:
             return self
-        count = min(self.n_rows, RESERVOIR_ROWS)
+        count = int(min(self.n_rows, RESERVOIR_ROWS))
         X, y = self.summary.draw(count, rng)[0], np.zeros((count, like.y.shape[1]))
         weights, copies = (
             np.full(count, self.summary.masses.sum() / self.n_rows),
@@ -122,6 +101,36 @@ class GreedyState:
     def copies(self) -> Array:
         """How many rows each one stands for."""
         return np.maximum(self.reservoir.threshold / self.reservoir.arrays[4], 1)
+
+    @cached_property
+    def scaling(self) -> Scaling:
+        if self.summary is not None:
+            X = self.summary.draw(SCALING_ROWS, np.random.default_rng(0))[0]
+            return Scaling.of(X, np.ones(len(X)))
+        return Scaling.of(self.reservoir.arrays[0], self.reservoir.arrays[2] * self.copies)
+
+    def embed(self, X: Array) -> Array:
+        """Return rows as (z, 1), where z has a length of about 1."""
+        (centre, _, gain), Z = self.scaling, np.ones((len(X), X.shape[1] + 1))
+        np.multiply(X - centre, gain / np.sqrt(len(gain)), out=Z[:, :-1])
+        return Z
+
+    @property
+    def real_share(self) -> float:
+        """The share of the past's weight for which the rows are in hand, with their targets."""
+        weights = self.reservoir.arrays[2]
+        return float(weights @ self.is_real / (weights @ self.copies)) if len(weights) else 1.0
+
+    def decayed(self, decay: float) -> "GreedyState":
+        """Return the state once all rows so far count less, by a factor."""
+        if decay == 1:
+            return self
+        X, y, weights, is_real, importance = self.reservoir.arrays
+        arrays = X, y, weights * decay, is_real, importance * decay
+        reservoir = replace(self.reservoir.scaled(decay), arrays=arrays)
+        reservoir = reservoir.take(arrays[4] * self.copies > FADED)
+        gram = None if self.gram is None else self.gram * decay
+        return replace(self, n_rows=self.n_rows * decay, reservoir=reservoir, gram=gram)
 
     def rows_with(self, chunk: Samples) -> Samples:
         """Return the reservoir's rows, weighted to stand for the past, and then the chunk."""
@@ -149,38 +158,21 @@ class GreedyState:
 
     def with_targets(self, rows: Samples, model: Expansion, dictionary: Dictionary) -> Samples:
         """Mix the model's predictions, for the rows that are gone, into the reservoir's targets."""
-        X, y, weights = rows.take(slice(len(self.reservoir)))
+        X, y, _ = rows.take(slice(len(self.reservoir)))
         predicted = model.predict(dictionary, X)
-        if self.backlog is not None and self.backlog.n_rows:
-            terms = _terms(model, dictionary, X)
-            earlier = weights * (1 - self.backlog.n_rows / self.n_rows)
-            predicted += terms @ self.backlog.correction(terms, earlier)
         y = predicted + (y - predicted) * (self.is_real / self.copies)[:, None]
         return rows._replace(y=np.concatenate([y, rows.y[len(y) :]]))
 
-    def backlog_with(self, chunk: Samples, model: GreedyModel) -> Backlog | None:
-        """Return the backlog with the chunk in it. If an update is due, it has no rows."""
-        if self.n_rows < MATURE_ROWS:
-            return None
-        (X, y, weights), old = chunk, self.backlog
-        terms = _terms(model.expansion, resolve(model.dictionary), X)
-        residual = y - terms[:, :-1] @ model.expansion.coef - model.expansion.y_mean
-        errors = np.average(residual**2, 0, weights)
-        if (
-            old is None
-            or old.n_rows + len(X) > GROWTH * self.n_rows
-            or (errors > SURPRISE * old.usual_errors).any()
-        ):
-            usual = errors if old is None else np.minimum(errors, USUAL_RISE * old.usual_errors)
-            return Backlog(np.zeros((1, 1)), np.zeros((1, 1)), 0, usual)
-        root = np.sqrt(weights)[:, None]
-        terms *= root
-        gram, products = old.gram + terms.T @ terms, old.products + terms.T @ (root * residual)
-        return Backlog(gram, products, old.n_rows + len(X), old.usual_errors)
+    def after_errors(self, errors: Array, n_new: int) -> "GreedyState":
+        """Note a chunk's mean squared errors. If a search for atoms is due, no rows have waited."""
+        usual, n_waited = self.usual_errors, self.n_since_search + n_new
+        if self.n_rows < MATURE_ROWS or usual is None:
+            return replace(self, n_since_search=0, usual_errors=errors)
+        if n_waited > GROWTH * self.n_rows or (errors > SURPRISE * usual).any():
+            usual, n_waited = np.minimum(errors, USUAL_RISE * usual), 0
+        return replace(self, n_since_search=n_waited, usual_errors=usual)
 
-    def extended(
-        self, chunk: Samples, backlog: Backlog | None, rng: np.random.Generator
-    ) -> "GreedyState":
+    def extended(self, chunk: Samples, rng: np.random.Generator) -> "GreedyState":
         """Return the state after its reservoir has been offered the chunk."""
         ones, X = np.ones(len(chunk.X)), np.concatenate([self.reservoir.arrays[0], chunk.X])
         centre, _, gain = Scaling.of(X, np.append(self.copies, ones))
@@ -190,7 +182,7 @@ class GreedyState:
         reservoir = self.reservoir.added(
             (*chunk, ones, importance), RESERVOIR_ROWS, rng, importance
         )
-        return replace(self, n_rows=self.n_rows + len(ones), reservoir=reservoir, backlog=backlog)
+        return replace(self, n_rows=self.n_rows + len(ones), reservoir=reservoir)
 
 
 @one_blas_thread()
@@ -204,7 +196,7 @@ def update(
 ) -> Checkpoint:
     """Carry a model on to `rows`, which are the state's `rows_with` a new chunk."""
     n_new = len(rows.X) - len(state.reservoir)
-    counts = RowCounts(state.n_rows + n_new, int(state.is_real.sum()) + n_new, n_new)
+    counts = RowCounts(state.n_rows + n_new, state.n_rows * state.real_share + n_new, n_new)
     if start is not None:
         rows = state.with_targets(rows, start.expansion, settings.dictionary)
     original, units = settings.begin(rows, int(rng.integers(2**31)))
