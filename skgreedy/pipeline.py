@@ -17,7 +17,7 @@ from sklearn.utils.metadata_routing import MetadataRouter, MethodMapping, proces
 from sklearn.utils.metaestimators import available_if
 
 from skgreedy._core.base import Estimator
-from skgreedy._core.batches import Batch, column_names, join, stack_rows, take_rows
+from skgreedy._core.batches import Batch, check_alike, join, stack_rows, take_rows
 from skgreedy._core.chunks import MAX_BUFFERED_ROWS
 from skgreedy._core.parameters import Constraint, integer
 from skgreedy._core.rollback import all_or_nothing, restored_on_failure
@@ -267,8 +267,9 @@ class StreamingPipeline(Estimator, Pipeline):
             with suppress(ValueError):
                 self._transform_and_train(batch, classes, constants)
                 return state
-        if old.n_rows and column_names(batch.X) != column_names(old.batches[0][0]):
-            raise ValueError("X must have the columns of the earlier batches, in the same order.")
+        # Joining would hide columns that are renamed or out of order.
+        if old.n_rows:
+            check_alike(batch.X, old.batches[0][0], self)
         rows = join([Batch(*parts) for parts in state.batches])
         if n_fitted < n_rows and not over:
             # A step such as PCA may need the rows that the rounding left out.
@@ -326,6 +327,8 @@ class StreamingPipeline(Estimator, Pipeline):
         self._check_parameters()
         if sample_weight is not None and get_config()["enable_metadata_routing"]:
             params, sample_weight = params | {"sample_weight": sample_weight}, None
+        # Where there is no y, dask-ml passes a key of its graph, ("", block), in its place.
+        y = None if type(y) is tuple and len(y) == 2 and y[0] == "" else y
         n_rows, whole = Batch(X, None, None).n_rows if params else 0, self.transform_input or ()
         extras = {
             name: params.pop(name)

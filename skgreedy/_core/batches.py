@@ -24,6 +24,18 @@ def column_names(X: Data) -> list[str] | None:
     return frame.columns if named else None
 
 
+def check_alike(X: Data, earlier: Data, estimator: Any) -> None:
+    """Refuse a table whose columns are not those of an earlier one."""
+    shapes = [getattr(rows, "shape", ()) for rows in (X, earlier)]
+    if len(shapes[0]) == len(shapes[1]) == 2 and shapes[0][1] != shapes[1][1]:
+        raise ValueError(
+            f"X has {shapes[0][1]} features, but {type(estimator).__name__} is expecting "
+            f"{shapes[1][1]} features as input."
+        )
+    if (names := column_names(X)) and names != (column_names(earlier) or names):
+        raise ValueError("X must have the columns of the earlier batches, in the same order.")
+
+
 def take_rows(X: Data, rows: Array) -> Data:
     """Return a copy of some rows, in a container of the same kind."""
     if isinstance(frame := _wrap(X), nw.DataFrame | nw.Series):

@@ -204,7 +204,7 @@ class Learner(Estimator, ABC):
         self._require_fitted()
         if not (self._schema_.is_numeric and is_plain(self, X)):
             return self._apply_to_table(function, self._read_table(X))
-        self._check_domain(X)
+        self._check_domain(X := np.ascontiguousarray(X))
         return function(X) if self._encoder.is_identity else self._apply_to_table(function, X)
 
     def _apply_to_table(self, function: Callable[[Array], Array], table: Table) -> Array:

@@ -14,7 +14,7 @@ from skgreedy._core.saving import record
 from skgreedy._core.typing import Array
 
 # The first rate gives a row its due share, one over the number of rows. These are the others.
-_FAST_RATES = (0.01, 0.04, 0.15, 0.5, 1.5, 4.0)
+_FAST_RATES = (0.01, 0.04, 0.15, 0.5, 2.0, 10.0)
 _RECENT_ROWS = 500.0  # The losses that choose a rate fade over so many rows.
 _MIN_GAIN = 0.02  # A fast rate is noisy, so it must lower the loss by this share.
 _TYPICAL_CURVATURE = 0.2  # Of the log loss.

@@ -85,7 +85,6 @@ def is_plain(estimator: Any, X: Data) -> bool:
         type(X) is np.ndarray
         and X.shape[1:] == (estimator.n_features_in_,)
         and X.dtype in FLOATS
-        and X.flags.c_contiguous
         and len(X) > 0
         and "feature_names_in_" not in estimator.__dict__
         and _is_finite(X)
@@ -174,7 +173,7 @@ def read_table(
     `used` columns are listed, the others may be left as NaN. The result may be X itself.
     """
     if schema is not None and schema.is_numeric and is_plain(estimator, X):
-        return X, schema
+        return np.ascontiguousarray(X), schema
     columns = _Columns(estimator, X, reset=schema is None)
     names: dict[float, str] = {}
     if schema is None:

@@ -51,8 +51,9 @@ class ClassifierStream(SupervisedStream):
     def _n_classes(self) -> int:
         return int(np.count_nonzero(np.bincount(self.levels[-1].labels)))
 
-    def _stand_in_targets(self, X: Array, labels: Array) -> Array:
-        return labels
+    def _stand_in_targets(self, X: Array) -> Array:
+        last = self.levels[-1]
+        return last.labels[last.deciders(last.space.embed(X))]
 
     def _replay_odds(self, errors: Array) -> Array:
         return np.clip(errors, *_REPLAY_ODDS)
@@ -132,7 +133,8 @@ class ClassifierStream(SupervisedStream):
             # Tuning moves the borders, so a row goes wholly to its winner, as at temperature 0.
             self._absorb(level, rows, Scores(weights[None], cells[None]), tally, settings)
         needs = np.where(self.unstable(distances) | ~found, wrong * rows.weights, 0)
-        self._split(rows, needs, np.where(found, cells, winners), n_classes, settings, rng)
+        in_place = self._refines(settings) and skew < _SORTED_SKEW
+        self._split(rows, needs, np.where(found, cells, winners), n_classes, in_place, settings, rng)
         return skew
 
     def _split(
@@ -141,12 +143,13 @@ class ClassifierStream(SupervisedStream):
         needs: Array,
         cells: Array,
         n_classes: int,
+        in_place: bool,
         settings: AnnealingSettings,
         rng: np.random.Generator,
     ) -> None:
         """Split the cells of badly served rows, towards those rows."""
         level = self.levels[-1]
-        budget = max(settings.shape.stream_budget(self.n_seen, n_classes), n_classes)
+        budget = max(settings.shape.stream_budget(self._n_supporting(settings), n_classes), n_classes)
         room = self._room(budget, n_classes, settings)
         if len(level) >= budget:
             if not settings.forgets:
@@ -155,7 +158,10 @@ class ClassifierStream(SupervisedStream):
                     np.bincount(level.labels)[rows.targets] < len(level) / n_classes / 3
                 )
             room = min(1 + budget // 32, int(np.count_nonzero(needs)) // 4)
-        if len(chosen := draw_by_need(needs, room, rng)):
+        chosen = draw_by_need(needs, room, rng)
+        if len(chosen) and in_place:
+            self._split_in_place(cells[chosen], rng)
+        elif len(chosen):
             new, cells = rows.take(chosen), cells[chosen]
             own = (level.labels[cells] == new.targets)[:, None]
             points = new.Z[:, :-1] + 0.5 * own * (level.points[cells] - new.Z[:, :-1])

@@ -6,6 +6,7 @@ from typing import ClassVar, Self
 
 import numpy as np
 
+from skgreedy._core.drift import Memory
 from skgreedy._core.samples import Samples, Summary
 from skgreedy._core.saving import record
 from skgreedy._core.typing import Array
@@ -33,6 +34,11 @@ _MAX_WEIGHT = 8  # A heavier row would decide a step alone. It comes the more of
 # A rescaling forgets the tuning, which a column that varies in fewer of the rows cannot repay.
 _ALIVE_SHARE = 0.01
 _LEAST_FOR_MEDIAN = 16
+_SUPPORTING_HORIZONS = 4
+_OUTGROWN = 4  # A stream that is so many times as long as the fit before it goes its own way.
+_PERTURBATION = 0.05  # In radii.
+# A chunk is a surprise if its error is so many times the usual one. It is then replayed more.
+_SURPRISE, _SURPRISE_REPLAYS = 4, 24
 _MAGNIFIED = 4  # A column that grows so many times in a rescaling had next to no say before.
 
 
@@ -65,7 +71,8 @@ class SupervisedStream(Stream):
         return self.remembered.X[rng.permutation(len(self.reservoir))[:count]]
 
     @abstractmethod
-    def _stand_in_targets(self, X: Array, labels: Array) -> Array: ...
+    def _stand_in_targets(self, X: Array) -> Array:
+        """Return the model's own answers, which hold it in place."""
 
     @abstractmethod
     def _learn_rows(
@@ -86,8 +93,8 @@ class SupervisedStream(Stream):
     ) -> None:
         super()._resume(model, settings, rng)
         assert self.summary is not None
-        X, labels = self.summary.draw(min(self.n_fitted, _STAND_INS), rng)
-        stand_ins = Samples(X, self._stand_in_targets(X, labels), np.ones(len(X)))
+        X = self.summary.draw(min(self.n_fitted, _STAND_INS), rng)[0]
+        stand_ins = Samples(X, self._stand_in_targets(X), np.ones(len(X)))
         self._remember(stand_ins, settings, rng, self.n_fitted)
         self.summary = None
 
@@ -103,7 +110,7 @@ class SupervisedStream(Stream):
         self._remember(chunk, settings, rng)
         if not settings.fine_tune:
             self.optimizer = None
-        if self._scales_are_due(settings):
+        if self._scales_are_due(settings) or _follows_a_change(settings.memory, len(chunk.X)):
             self._rescale(settings, rng)
         elif self._has_drifted(settings):
             self._rescale(settings, rng)
@@ -213,7 +220,7 @@ class SupervisedStream(Stream):
         width = self.levels[-1].width
         age = settings.memory.n_effective
         rate = by_width(width, *_FIRST_RATE) / np.sqrt(1 + age / by_width(width, *_STEADY_ROWS))
-        if self.n_fitted and not settings.forgets:
+        if self._refines(settings):
             rate *= _RATE_AFTER_FIT * np.sqrt(self.n_streamed / self.n_seen)
         return rate
 
@@ -229,13 +236,36 @@ class SupervisedStream(Stream):
         """Let the past decay, add the chunk's errors, and move prototypes to their shares of it."""
         decay = settings.memory.decay
         level = replace(level, masses=level.masses * decay, errors=level.errors * decay + tally)
-        self.levels[-1] = absorb(level, shares, rows.Z, memory)
+        moved = absorb(level, shares, rows.Z, memory)
+        # Long-tuned prototypes stand back from their rows, and must not be drawn to them.
+        self.levels[-1] = replace(moved, points=level.points) if self._refines(settings) else moved
+
+    def _n_supporting(self, settings: AnnealingSettings) -> float:
+        """The rows that the prototypes rest on. With a short memory, fewer of them adapt sooner."""
+        return min(self.n_seen, _SUPPORTING_HORIZONS * settings.memory.horizon)
+
+    def _refines(self, settings: AnnealingSettings) -> bool:
+        """Whether the model is that of `fit`, which bold moves would only spoil."""
+        return self.optimizer is not None and self.n_fitted > self.n_streamed / _OUTGROWN and not settings.forgets
+
+    def _split_in_place(self, cells: Array, rng: np.random.Generator) -> None:
+        """Split cells into pairs that answer as they did, for tuning to draw apart."""
+        assert self.optimizer is not None
+        level, cells = self.levels[-1], np.unique(cells)
+        points, bias, masses = level.points.copy(), level.bias.copy(), level.masses.copy()
+        offsets = _PERTURBATION * self.optimizer.radius * rng.normal(size=points[cells].shape)
+        twins, points[cells] = (level.space.moved(points[cells], sign * offsets) for sign in (1, -1))
+        bias[cells] -= np.log(2)
+        masses[cells] /= 2
+        level = replace(level, points=points, bias=bias, masses=masses)
+        added = twins, level.labels[cells], level.parents[cells], masses[cells]
+        self._resize(*with_new_prototypes(level, cells, *added))
 
     def _room(self, budget: int, n_labels: int, settings: AnnealingSettings) -> int:
         """Return how many prototypes may be added now."""
         size = len(self.levels[-1])
         self.stop_reason = "max_prototypes" if size >= budget else "end_of_data"
-        return min(budget, self.n_seen // 4 + n_labels) - size
+        return min(budget, int(self._n_supporting(settings)) // 4 + n_labels) - size
 
     def _trim(self, budget: int, size_before: int, settings: AnnealingSettings) -> None:
         # `fit` may have sized "auto", or shared out a tree's total, otherwise than a stream does.
@@ -275,9 +305,9 @@ class SupervisedStream(Stream):
         """Tune on remembered rows, often while the level is young, for a `share` of a chunk."""
         if self.optimizer is None or len(self.reservoir) < 16:
             return
-        most = _MAX_REPLAYS_IN_DRIFT if settings.forgets else _MAX_REPLAYS
-        young = min(most, _YOUNG_ROWS / settings.memory.n_effective)
-        count = max(young, self._min_replays, at_least) * share
+        young = _YOUNG_ROWS / settings.memory.n_effective
+        young = young if settings.forgets else min(young, _MAX_REPLAYS)
+        count = min(max(young, self._min_replays, at_least) * share, _MAX_REPLAYS_IN_DRIFT)
         errors, remembered = np.array(self.reservoir.arrays[3]), self.remembered
         for _ in range(int(count + rng.random())):
             chosen = _draw(self._replay_odds(errors) * remembered.weights, rng)
@@ -297,7 +327,7 @@ class RegressorStream(SupervisedStream):
     def _last_level(self) -> Codebook:
         return self.levels[-1]
 
-    def _stand_in_targets(self, X: Array, labels: Array) -> Array:
+    def _stand_in_targets(self, X: Array) -> Array:
         return readers.outputs(self.levels[0], self.levels[0].space.embed(X), None)
 
     def _target_sizes(self, targets: Array) -> tuple[list[float], list[float]]:
@@ -320,22 +350,35 @@ class RegressorStream(SupervisedStream):
         distances = level.space.to_own(rows.Z, level.points, cells)
         self.cool(distances, level.width, settings.schedule)
         level, errors = self._tune_on_chunk(level, rows, scores, settings, rng)
+        surprised = False
         # Steps that were sized for a near-exact fit could not follow a target that has changed.
         if len(errors) >= _LEAST_FOR_MEDIAN:
             self.optimizer.residual = max(self.optimizer.residual, float(np.median(errors)) ** 0.5)
+            usual = level.errors.sum() / (level.masses.sum() + 1e-300)
+            surprised = self.n_seen > PERIOD and np.quantile(errors, 0.75) > _SURPRISE * usual
         shares = Scores(rows.weights.astype(rows.Z.dtype)[None], cells[None])
         errors = errors * rows.weights
         self._absorb(level, rows, shares, np.bincount(cells, errors, len(level)), settings)
 
-        level, budget = self.levels[0], settings.shape.stream_budget(self.n_seen, 1)
+        level, budget = self.levels[0], settings.shape.stream_budget(self._n_supporting(settings), 1)
         budget = 1 + budget // 4 if settings.shape.is_auto else budget
         needs = np.where(self.unstable(distances), errors, 0)
-        if len(chosen := draw_by_need(needs, self._room(budget, 1, settings), rng)):
+        chosen = draw_by_need(needs, self._room(budget, 1, settings), rng)
+        if len(chosen) and self._refines(settings) and not surprised:
+            self._split_in_place(cells[chosen], rng)
+        elif len(chosen):
             cells, masses = cells[chosen], 2 * rows.weights[chosen]
             points, zeros = (rows.Z[chosen, :-1] + level.points[cells]) / 2, level.labels[cells]
             self._resize(*with_new_prototypes(level, cells, points, zeros, zeros, masses))
         self._trim(budget, len(level), settings)
-        self._replay(len(rows.Z) / PERIOD, settings, rng)
+        self._replay(len(rows.Z) / PERIOD, settings, rng, _SURPRISE_REPLAYS * surprised)
+
+
+def _follows_a_change(memory: Memory, n_new: int) -> bool:
+    """Other columns may matter after a change, so scales are chosen again as in a new stream."""
+    since = memory.n_since_change
+    has_doubled = since.bit_length() > max(since - n_new, 0).bit_length()
+    return has_doubled and since < 2 * _RESCALINGS[-1]
 
 
 def _draw(odds: Array, rng: np.random.Generator) -> Array:

@@ -147,7 +147,8 @@ class Classification(SupervisedTask):
         return np.log(_posteriors(level, rows)[:, np.unique(level.labels)])
 
     def linear_view(self, level: Codebook, rows: Embedded) -> LinearView:
-        shares = level.posterior(level.score(rows.Z, rows.beam), level.labels.max() + 1)
+        n_classes = max(level.labels.max(), rows.targets.max(), 1) + 1
+        shares = level.posterior(level.score(rows.Z, rows.beam), n_classes)
         return LinearView(rows.Z, np.log(shares), rows.targets)
 
     def tilted(self, level: Codebook, coef: Array) -> Codebook:
