@@ -3,20 +3,30 @@
 import contextlib
 import io
 import pickle
+from collections.abc import Callable
 from functools import partial
+from itertools import product
 from typing import Any
 
 import numpy as np
 import psutil
 from sklearn.cluster import MiniBatchKMeans
-from sklearn.datasets import make_classification
+from sklearn.datasets import load_sample_images, make_classification
+from sklearn.feature_extraction.image import extract_patches_2d
 from sklearn.linear_model import SGDClassifier
 from sklearn.neural_network import MLPClassifier
 
 from benchmarks.annealing import assess, authors_model, seeded, table
 from benchmarks.harness import CLUSTER_SETS, Run, compare, geometric_mean, load, main
+from benchmarks.tables import CLASSIFIERS, REGRESSORS, chosen, learn_table, raw_table, table_names
 from benchmarks.trees import mnist_features, mnist_tree
-from skgreedy import ODAClassifier, ODAClusterer, ScatteringFeatures, make_streaming_pipeline
+from skgreedy import (
+    ODAClassifier,
+    ODAClusterer,
+    ScatteringFeatures,
+    TreeODAClusterer,
+    make_streaming_pipeline,
+)
 
 SETS = ["satimage", "letter", "mnist"]
 BATCH = 256
@@ -146,6 +156,94 @@ def clusters() -> None:
             print(f"  inertia ratio {ours['inertia'] / theirs['inertia']:.4f}")
 
 
+def _drifting(concept: str, gradual: bool, seed: int) -> tuple[Any, Any]:
+    """Return 12,000 rows of river's generators, whose concept changes every 3,000."""
+    from river.datasets import synth
+
+    make = {
+        "SEA": lambda k: synth.SEA(variant=k, noise=0.1, seed=seed + k),
+        "Sine": lambda k: synth.Sine(k, seed=seed + k, has_noise=True),
+        "Agrawal": lambda k: synth.Agrawal(k, seed=seed + k),
+        "RBF": lambda k: synth.RandomRBF(seed_model=seed + k, seed_sample=seed, n_classes=4),
+    }[concept]
+    sources = [iter(make(k)) for k in range(4)]
+    times = np.arange(12_000) + gradual * np.random.default_rng(seed).logistic(0, 250, 12_000)
+    rows = [next(sources[k]) for k in (times // 3000).clip(0, 3).astype(int)]
+    return np.array([list(x.values()) for x, _ in rows], float), np.array([y for _, y in rows], int)
+
+
+def _test_then_train(name: str, data: Callable[[int], Any], run: Run) -> None:
+    from river.forest import ARFClassifier
+
+    (X, y), predicted = data(run.seed), []
+    rows, labels = [dict(enumerate(row)) for row in X.tolist()], y.tolist()
+    with run.timing("all rows"):
+        if name == "ARFClassifier":
+            model = ARFClassifier(seed=run.seed)
+            for row, label in zip(rows, labels, strict=True):
+                predicted.append(model.predict_one(row))
+                model.learn_one(row, label)
+        else:
+            model = ODAClassifier(half_life="auto", random_state=run.seed)
+            for k in range(len(y)):
+                predicted.append(model.predict(X[k : k + 1])[0] if k else None)
+                model.partial_fit(X[k : k + 1], y[k : k + 1])
+    run.report(accuracy=100 * np.mean(predicted == y), last_label=100 * np.mean(y[1:] == y[:-1]))
+    run.report(us_a_row=1e6 * run.seconds["all rows"] / len(y))
+
+
+def drift() -> None:
+    """Predict each row, and then learn it."""
+    sets = {name: lambda _, n=name: load(f"stream_{n}") for name in ("electricity", "weather")}
+    for concept, gradual in product(["SEA", "Sine", "Agrawal", "RBF"], [False, True]):
+        sets[f"{concept}, {'gradual' if gradual else 'abrupt'}"] = partial(
+            _drifting, concept, gradual
+        )
+    _test_then_train("ours", lambda _: [part[:300] for part in load("stream_weather")], Run(0))
+    for title, data in sets.items():
+        names = ["ODAClassifier", "ARFClassifier"]
+        compare(title, {name: partial(_test_then_train, name, data) for name in names})
+
+
+def steady_streams() -> None:
+    for name in SETS[:2]:
+        models = {str(h): ODAClassifier(half_life=h) for h in (None, "auto")}
+        compare(name, {k: partial(_one_pass, m, table(name)) for k, m in models.items()})
+
+
+def against_fit() -> None:
+    """The loss of one pass over that of `fit`, on the raw tables of 4,000 rows or more."""
+    for model in chosen([CLASSIFIERS[0], CLASSIFIERS[2], *REGRESSORS[:2]]):
+        ratios = []
+        for name in table_names(model):
+            if len(raw_table(name)[1]) + len(raw_table(name)[3]) >= 4000:
+                ways = {
+                    m: partial(learn_table, model, m, name, False) for m in ("fit", "partial_fit")
+                }
+                fitted, streamed = compare(f"{model}, {name}", ways).values()
+                ratios.append(streamed["loss"] / fitted["loss"])
+        print(f"\n{model}: {geometric_mean(ratios):.3f}, at worst {max(ratios):.3f}")
+
+
+def patches() -> None:
+    """Colour patches of 6 x 6 from scikit-learn's two photographs, in batches of 1,024."""
+    images = load_sample_images().images
+    X = np.concatenate(
+        [extract_patches_2d(image, (6, 6), max_patches=100_000, random_state=0) for image in images]
+    )
+    X = np.random.default_rng(0).permutation(X.reshape(len(X), -1).astype(np.float32))
+
+    def contender(model: Any, run: Run) -> None:
+        model = seeded(model, run.seed)
+        with run.timing("pass"):
+            for start in range(0, len(X), 1024):
+                model.partial_fit(X[start : start + 1024])
+        run.report(inertia=-model.score(X) / len(X))
+
+    models = MiniBatchKMeans(256), ODAClusterer(256), TreeODAClusterer(256)
+    compare("200,000 patches", {type(m).__name__: partial(contender, m) for m in models})
+
+
 def single_rows() -> None:
     X, y, _, _ = table("letter")
 
@@ -181,7 +279,11 @@ if __name__ == "__main__":
         row_by_row_peers,
         pipelines,
         sorted_and_drifting,
+        drift,
+        steady_streams,
+        against_fit,
         clusters,
+        patches,
         single_rows,
         ten_million_rows,
     )

@@ -32,7 +32,7 @@ REGRESSORS = [
 BATCH = 1024
 
 
-def _chosen(models: list[Any]) -> list[Any]:
+def chosen(models: list[Any]) -> list[Any]:
     """Return the models that --models names, or all."""
     return [m for m in models if not options.models or type(m).__name__ in options.models]
 
@@ -70,7 +70,7 @@ def _learn(model: Any, method: str, X: Any, y: Any, encode: Any = lambda rows: r
     return model
 
 
-def _contender(model: Any, method: str, name: str, by_hand: bool, run: Run) -> None:
+def learn_table(model: Any, method: str, name: str, by_hand: bool, run: Run) -> None:
     X, y, X_test, y_test = raw_table(name)
     with run.timing("time"):
         # A streamed pipeline is given an advantage: its encoder knows all the rows in advance.
@@ -85,13 +85,13 @@ def _contender(model: Any, method: str, name: str, by_hand: bool, run: Run) -> N
 
 
 def _against_pipeline(models: list[Any], method: str) -> None:
-    for model in _chosen(models):
-        _contender(model, method, table_names(model)[0], False, Run(0))  # Loads the kernels.
+    for model in chosen(models):
+        learn_table(model, method, table_names(model)[0], False, Run(0))  # Loads the kernels.
         pairs = [
             compare(
                 f"{model} {method}, {name}",
                 {
-                    title: partial(_contender, model, method, name, title == "by hand")
+                    title: partial(learn_table, model, method, name, title == "by hand")
                     for title in ("raw", "by hand")
                 },
             ).values()
@@ -116,7 +116,7 @@ def streams() -> None:
 
 def against_linear() -> None:
     """The worst of five seeds, against a linear model after the hand-built pipeline."""
-    for model in _chosen([sg.ODAClassifier(), sg.ODARegressor()]):
+    for model in chosen([sg.ODAClassifier(), sg.ODARegressor()]):
         for name in table_names(model):
             (X, y, X_test, y_test), ratios, gaps = raw_table(name), [], [0.0]
             line = LogisticRegression(max_iter=2000) if is_classifier(model) else RidgeCV()
@@ -139,7 +139,7 @@ def against_linear() -> None:
 
 def containers() -> None:
     """Every estimator fits and streams every table, and predicts alike from three libraries."""
-    for model in _chosen([*CLASSIFIERS, *REGRESSORS, sg.ODAClusterer(), sg.TreeODAClusterer()]):
+    for model in chosen([*CLASSIFIERS, *REGRESSORS, sg.ODAClusterer(), sg.TreeODAClusterer()]):
         n_same = n_runs = 0
         for name in table_names(model):
             X, y, X_test, _ = raw_table(name)
@@ -159,7 +159,7 @@ def containers() -> None:
 
 def codes() -> None:
     """The score on clean test rows with a code in one column, less that with NaN in its place."""
-    for model in _chosen([*CLASSIFIERS, *REGRESSORS]):
+    for model in chosen([*CLASSIFIERS, *REGRESSORS]):
         X, y, X_test, y_test = load("satimage" if is_classifier(model) else "power_plant")
         order = np.random.default_rng(0).permutation(len(X))[:4096]
         X, y, column = X[order], y[order], 16 if is_classifier(model) else 0
@@ -216,8 +216,8 @@ def wide_sparse() -> None:
         (10, [sg.ODAClassifier(), LogisticRegression()]),
         (50, [sg.ODAClusterer(50), KMeans(50, n_init=10)]),
     ]:
-        contenders = {str(m): partial(contender, m, "fit", n_topics) for m in _chosen(models)}
-        for model in _chosen(models[:1]):
+        contenders = {str(m): partial(contender, m, "fit", n_topics) for m in chosen(models)}
+        for model in chosen(models[:1]):
             contenders["ours, streamed"] = partial(contender, model, "partial_fit", n_topics)
         if contenders:
             compare(f"100,000 x 100,000, {n_topics} topics", contenders)

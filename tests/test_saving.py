@@ -34,6 +34,16 @@ def assert_same(found, expected, name=""):
         np.testing.assert_array_equal(found, expected, err_msg=name)
 
 
+def _without_waiting_rows(model):
+    """In format 1, the rows that waited for their chunk had no say in the answers."""
+    model = copy.deepcopy(model)
+    last = model[-1] if hasattr(model, "steps") else model
+    last.__dict__.pop("_preview_", None)
+    if hasattr(last, "_training_"):
+        last._training_.chunker.waiting.clear()
+    return model
+
+
 def arrays_in(value):
     """Return every array that a pickle of `value` holds."""
     found = []
@@ -89,7 +99,7 @@ def test_models_of_every_format_open_whole_and_learn_on(path, history):
         saved, expected, later_score = pickle.load(file)[history]
     # Saved again, in the present format.
     model = pickle.loads(pickle.dumps(pickle.loads(saved)))
-    found = answers(model)
+    found = answers(_without_waiting_rows(model) if path.parent.name == "format_1" else model)
     if "classes_" in expected and "apply" in expected:
         # In format 1, `apply` could name a prototype of another class than `predict`.
         agreed = expected["prototype_labels_"][expected["apply"]] == expected["predict"]

@@ -156,7 +156,7 @@ class AnnealingModel(StreamLearner):
         self, chunk: Samples, model: Any, state: Any, memory: Memory, rng: np.random.Generator
     ) -> tuple[PrototypeModel, Stream]:
         settings = replace(self._settings(chunk.X.shape[1]), memory=memory)
-        updated, stream = (state or self._stream()).updated(chunk, model, settings, rng)
+        updated, stream, self._streamed_leaves_ = (state or self._stream()).updated(chunk, model, settings, rng)
         if model is not None and model.census is not None:
             before = state.predicting_levels if state.levels else model.levels
             census = self._tabulator(updated.levels).carried_over(model.census, before)
@@ -186,12 +186,15 @@ class AnnealingModel(StreamLearner):
         return winners, np.bincount(winners)[winners] > 1
 
     def _count_streamed_rows(self, rows: Samples, afresh: bool) -> None:
-        memory = self._training_.memory
+        memory, leaves = self._training_.memory, self.__dict__.pop("_streamed_leaves_")
         if afresh:
+            leaves = np.full(len(rows.y), -1)
             ages = np.arange(len(rows.y))[::-1] / memory.horizon
             rows = rows._replace(weights=rows.weights * np.exp(-ages))
+        if (lost := leaves < 0).any():
+            leaves[lost] = self._leaves(rows.X[lost])
         census = None if afresh else self._model_.census
-        census = self._tabulator().counted(census, rows, self._leaves(rows.X), memory.decay)
+        census = self._tabulator().counted(census, rows, leaves, memory.decay)
         self._model_ = replace(self._model_, census=census)
 
     def _leaves(self, table: Table) -> Array:

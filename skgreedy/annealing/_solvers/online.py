@@ -69,6 +69,11 @@ def with_new_prototypes(
     return grown, origins
 
 
+def is_round(count: int) -> bool:
+    """Return whether a count is one of 1, 2, 3, 4, 6, 8, 12, ..."""
+    return count // (count & -count) <= 3
+
+
 def widened(levels: list[Codebook], shape: TreeShape) -> list[Codebook]:
     """Give each level the columns that have been appended for it."""
     columns = shape.columns or [np.arange(shape.width)] * len(levels)
@@ -82,6 +87,8 @@ class Stream(ABC):
     A stored stream is never changed: `updated` has a copy of it learn.
     """
 
+    # During an update: the leaf of each of the chunk's rows, as learning found it, or -1.
+    winners = np.empty(0, np.int32)
     # Fits the upper levels of a tree.
     _tree_solver: ClassVar[Callable[[Problem], Solution]]
     _longest_chunk: ClassVar[int] = PERIOD
@@ -115,8 +122,8 @@ class Stream(ABC):
         model: PrototypeModel | None,
         settings: AnnealingSettings,
         rng: np.random.Generator,
-    ) -> tuple[PrototypeModel, Self]:
-        """Return the model and the stream after one more chunk."""
+    ) -> tuple[PrototypeModel, Self, Array]:
+        """Return the model and the stream after one more chunk, and the rows' `winners`."""
         stream = self._copy()
         if model is not None and not self.levels:
             stream._resume(model, settings, rng)
@@ -127,7 +134,8 @@ class Stream(ABC):
         if stream._needs_index(settings):
             stream._index(settings, rng)
         stream.budget = settings.shape.plain_budget
-        return stream._model(model, chunk, settings), stream
+        winners = stream.__dict__.pop("winners", np.full(len(chunk.X), -1))
+        return stream._model(model, chunk, settings), stream, winners
 
     @property
     def predicting_levels(self) -> list[Codebook]:
@@ -159,8 +167,12 @@ class Stream(ABC):
     def _adopt(self, leaves: Codebook, settings: AnnealingSettings) -> None:
         """Make ready to learn a last level that is new."""
 
-    def _reorder(self, origins: Array) -> None:  # noqa: B027
+    def _reorder(self, origins: Array, n_before: int) -> None:
         """Follow the leaves: leaf i now continues leaf origins[i]."""
+        if len(self.winners):
+            heirs = np.full(n_before + 1, -1)
+            heirs[origins[::-1]] = np.arange(len(origins))[::-1]
+            self.winners = heirs[self.winners]
 
     def _needs_index(self, settings: AnnealingSettings) -> bool:
         if not len(self.reservoir) or max(self._depth(settings.shape), len(self.levels)) < 2:
@@ -185,10 +197,11 @@ class Stream(ABC):
             upper.append(single_children(upper, rows, space, shape.beam_width))
         if is_fine:
             self.levels, origins = hung_under(upper, leaves, rows.X, shape.beam_width)
-            self._reorder(origins)
+            self._reorder(origins, len(leaves))
         else:
             self.levels = upper
             self._adopt(upper[-1], settings)
+            self.__dict__.pop("winners", None)
 
     def _copy(self) -> Self:
         other = copy(self)
@@ -215,7 +228,8 @@ class Stream(ABC):
             (stages or [last]) if keep_stages else [],
             settings.shape.auto_beam_width,
         )
-        if self.n_streamed % _BEAM_PERIOD == 0:
+        periods, rest = divmod(self.n_streamed, _BEAM_PERIOD)
+        if not rest and (settings.forgets or is_round(periods)):
             beam_width = needed_beam_width(levels, chunk, beam_width)
         elif before is not None and len(levels) > 1 and len(before.levels) > 1:
             beam_width = max(beam_width, before.auto_beam_width)

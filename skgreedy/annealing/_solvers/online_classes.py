@@ -15,8 +15,8 @@ from skgreedy.annealing._solvers.settings import AnnealingSettings
 from skgreedy.annealing._solvers.tree import fit_classifier_tree
 
 _MARGIN_HEATING = (1.0, 1.4)  # Narrow and wide. Learning hotter than is calibrated widens margins.
-_CALIBRATION_PERIOD = 16 * PERIOD  # The right temperature changes slowly.
-_CALIBRATION_ROWS = 32
+# The fewest rows to calibrate on, and after how many more it is done half as often.
+_CALIBRATION_ROWS, _CALIBRATION_SLOWING = 32, 4096
 _SORTED_SKEW = 0.5  # A chunk whose classes are more skewed than this comes from a sorted stream.
 # Batches replayed for a chunk of one class. Such a chunk adds prototypes but cannot tune them, so
 # replay alone has to win back the borders of the earlier classes. Narrow and wide: as many
@@ -28,7 +28,7 @@ _REPLAY_ODDS = (0.03, 0.5)  # Bounds on a row's error, as its odds of being repl
 @record
 @dataclass
 class ClassifierStream(SupervisedStream):
-    _min_replays = 0.5
+    _replays = (0.5, 2, 6000)
     _tree_solver = fit_classifier_tree
 
     def relabelled(self, new_codes: Array) -> "ClassifierStream":
@@ -107,13 +107,14 @@ class ClassifierStream(SupervisedStream):
     ) -> float:
         """Absorb, tune on and split for some rows. Return how skewed their classes are."""
         level, task = self.levels[-1], settings.task
-        if len(rows.Z) >= _CALIBRATION_ROWS and (
-            self.has_doubled or self.n_streamed % _CALIBRATION_PERIOD == 0
-        ):
+        # The right temperature changes ever more slowly.
+        period = PERIOD << int(min(settings.memory.n_effective // _CALIBRATION_SLOWING, 4))
+        if len(rows.Z) >= _CALIBRATION_ROWS and (self.has_doubled or self.n_streamed % period == 0):
             # These rows are still unseen, so they can calibrate the posterior.
             level = level.sharpened((task.validate(level, rows)[0] / self._heating) ** 0.5)
         scores = level.score(rows.Z, rows.beam)
         winners = scores.winners()
+        self.winners = self.winners if len(self.winners) else winners
         cells, wrong = winners.copy(), level.labels[winners] != rows.targets
         if wrong.any():
             cells[wrong] = scores.of_class(level.labels, rows.targets, wrong).winners()
@@ -134,7 +135,9 @@ class ClassifierStream(SupervisedStream):
             self._absorb(level, rows, Scores(weights[None], cells[None]), tally, settings)
         needs = np.where(self.unstable(distances) | ~found, wrong * rows.weights, 0)
         in_place = self._refines(settings) and skew < _SORTED_SKEW
-        self._split(rows, needs, np.where(found, cells, winners), n_classes, in_place, settings, rng)
+        self._split(
+            rows, needs, np.where(found, cells, winners), n_classes, in_place, settings, rng
+        )
         return skew
 
     def _split(
@@ -149,7 +152,9 @@ class ClassifierStream(SupervisedStream):
     ) -> None:
         """Split the cells of badly served rows, towards those rows."""
         level = self.levels[-1]
-        budget = max(settings.shape.stream_budget(self._n_supporting(settings), n_classes), n_classes)
+        budget = max(
+            settings.shape.stream_budget(self._n_supporting(settings), n_classes), n_classes
+        )
         room = self._room(budget, n_classes, settings)
         if len(level) >= budget:
             if not settings.forgets:

@@ -21,6 +21,7 @@ from skgreedy.annealing._solvers.online import (
     PERIOD,
     Stream,
     absorb,
+    is_round,
     widened,
     with_new_prototypes,
 )
@@ -107,6 +108,8 @@ class ClusterStream(Stream):
         elif flat and size:
             self.evidence = None
             self._group(size, changed)
+        if flat and self.groups is not None:
+            self.winners = self.groups[self.winners]
         self.stop_reason = "n_clusters" if len(self._last_level()) == size else "end_of_data"
 
     def _depth(self, shape: TreeShape) -> int:
@@ -125,7 +128,7 @@ class ClusterStream(Stream):
         fine, clusters, groups = self.levels[0], self.clusters, self.groups
         periods, rest = divmod(self.n_streamed, LONGEST_PERIOD)
         settled = clusters is not None and len(clusters) == size and periods > 0
-        if clusters is None or groups is None or not settled or (not rest and _is_round(periods)):
+        if clusters is None or groups is None or not settled or (not rest and is_round(periods)):
             self._label(self._merged(size, changed or self.has_doubled))
             return
         points, masses = cell_means(fine.points, fine.masses + 1e-300, groups, size)
@@ -209,6 +212,7 @@ class ClusterStream(Stream):
         # The rows' distortion about the old points, less what the move to their mean saved.
         errors = level.errors + np.bincount(winners, weights * distances, len(level))
         errors -= moved.masses * level.space.between(moved.points, level.points)
+        self.winners = winners
         self.levels[-1] = self._merge(replace(moved, errors=errors.clip(0)), budget)
         return len(chosen) > 0 and gain > 10 * merge_cost
 
@@ -232,7 +236,7 @@ class ClusterStream(Stream):
         labels = np.full(len(survivors), len(level), np.int32)
         np.minimum.at(labels, cells, level.labels)
         errors, labels = pooled_errors(level, points, cells), _consecutive(labels)
-        level = level.take(survivors)
+        level, self.winners = level.take(survivors), cells[self.winners]
         return replace(level, points=points, masses=masses, errors=errors, labels=labels)
 
     def _stand_ins(self, count: int, rng: np.random.Generator) -> Samples:
@@ -271,7 +275,7 @@ class ClusterStream(Stream):
     ) -> Partition:
         """Return the present clusters, moved on, or those that the remembered rows now show."""
         periods, rest = divmod(self.n_streamed, _RECOUNT_PERIOD)
-        due = not rest and (settings.forgets or _is_round(periods))
+        due = not rest and (settings.forgets or is_round(periods))
         if self.clusters is None or changed or due or self.has_doubled:
             found, log = self._count(settings, rng)
             self.evidence, self.is_settled = log.evidence, log.is_settled
@@ -317,11 +321,6 @@ def _fine_budget(n_clusters: int, width: int) -> int:
     most, least = (int(factor * n_clusters) for factor in _FINE_FACTORS)
     size = max(min(most, n_clusters + _SPARE_NUMBERS // width), least, _MIN_FINE)
     return min(size, n_clusters + _MAX_SPARE)
-
-
-def _is_round(count: int) -> bool:
-    """Return whether a count is one of 1, 2, 3, 4, 6, 8, 12, ..."""
-    return count // (count & -count) <= 3
 
 
 def _consecutive(labels: Array) -> Array:

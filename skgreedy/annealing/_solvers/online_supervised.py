@@ -28,8 +28,8 @@ _SCALING_ROWS, _TUNING_ROWS = 768, 512  # Smaller samples than in `fit`, since t
 _FIRST_RATE, _STEADY_ROWS = (1.6, 3.0), (4000, 8000)  # Narrow and wide. One pass needs bold steps.
 _RATE_AFTER_FIT = 0.25  # The reservoir then holds only stand-ins for the old rows.
 _TUNED_MEMORY = 3.0  # Under tuning, the pull to the mean serves only to place young prototypes.
-# A young level gains most from replay, and so does one that has to follow a drift.
-_YOUNG_ROWS, _MAX_REPLAYS, _MAX_REPLAYS_IN_DRIFT = 6000, 2, 24
+# Under drift, so many over the rows that count are replayed a chunk, up to the second number.
+_DRIFT_REPLAYS, _MAX_REPLAYS = 6000, 24
 _MAX_WEIGHT = 8  # A heavier row would decide a step alone. It comes the more often in replay.
 # A rescaling forgets the tuning, which a column that varies in fewer of the rows cannot repay.
 _ALIVE_SHARE = 0.01
@@ -44,8 +44,9 @@ _MAGNIFIED = 4  # A column that grows so many times in a rescaling had next to n
 
 @dataclass
 class SupervisedStream(Stream):
-    # Replayed batches a chunk, however old the level.
-    _min_replays: ClassVar[float]
+    # The fewest and the most batches that are replayed a chunk. Between these, their number is the
+    # third one over the number of rows, since a young level gains most from replay.
+    _replays: ClassVar[tuple[float, float, float]]
 
     optimizer: Optimizer | None = None
     # Where the rows of `fit` lay, until the stream begins.
@@ -127,7 +128,8 @@ class SupervisedStream(Stream):
     def _adopt(self, leaves: Codebook, settings: AnnealingSettings) -> None:
         self._restart(settings)
 
-    def _reorder(self, origins: Array) -> None:
+    def _reorder(self, origins: Array, n_before: int) -> None:
+        super()._reorder(origins, n_before)
         if self.optimizer is not None:
             self.optimizer.take(origins)
 
@@ -213,8 +215,8 @@ class SupervisedStream(Stream):
         return level
 
     def _resize(self, level: Codebook, origins: Array) -> None:
+        self._reorder(origins, len(self.levels[-1]))
         self.levels[-1] = level
-        self._reorder(origins)
 
     def _rate(self, settings: AnnealingSettings) -> float:
         width = self.levels[-1].width
@@ -246,7 +248,11 @@ class SupervisedStream(Stream):
 
     def _refines(self, settings: AnnealingSettings) -> bool:
         """Whether the model is that of `fit`, which bold moves would only spoil."""
-        return self.optimizer is not None and self.n_fitted > self.n_streamed / _OUTGROWN and not settings.forgets
+        return (
+            self.optimizer is not None
+            and self.n_fitted > self.n_streamed / _OUTGROWN
+            and not settings.forgets
+        )
 
     def _split_in_place(self, cells: Array, rng: np.random.Generator) -> None:
         """Split cells into pairs that answer as they did, for tuning to draw apart."""
@@ -254,7 +260,9 @@ class SupervisedStream(Stream):
         level, cells = self.levels[-1], np.unique(cells)
         points, bias, masses = level.points.copy(), level.bias.copy(), level.masses.copy()
         offsets = _PERTURBATION * self.optimizer.radius * rng.normal(size=points[cells].shape)
-        twins, points[cells] = (level.space.moved(points[cells], sign * offsets) for sign in (1, -1))
+        twins, points[cells] = (
+            level.space.moved(points[cells], sign * offsets) for sign in (1, -1)
+        )
         bias[cells] -= np.log(2)
         masses[cells] /= 2
         level = replace(level, points=points, bias=bias, masses=masses)
@@ -305,9 +313,9 @@ class SupervisedStream(Stream):
         """Tune on remembered rows, often while the level is young, for a `share` of a chunk."""
         if self.optimizer is None or len(self.reservoir) < 16:
             return
-        young = _YOUNG_ROWS / settings.memory.n_effective
-        young = young if settings.forgets else min(young, _MAX_REPLAYS)
-        count = min(max(young, self._min_replays, at_least) * share, _MAX_REPLAYS_IN_DRIFT)
+        least, most, by_rows = self._replays
+        count = max(min(by_rows / self.n_seen, most), _DRIFT_REPLAYS / settings.memory.horizon)
+        count = min(max(count, least, at_least) * share, _MAX_REPLAYS)
         errors, remembered = np.array(self.reservoir.arrays[3]), self.remembered
         for _ in range(int(count + rng.random())):
             chosen = _draw(self._replay_odds(errors) * remembered.weights, rng)
@@ -322,7 +330,7 @@ class SupervisedStream(Stream):
 @record
 @dataclass
 class RegressorStream(SupervisedStream):
-    _min_replays = 1.0
+    _replays = (1, 6, 40_000)
 
     def _last_level(self) -> Codebook:
         return self.levels[-1]
@@ -346,7 +354,7 @@ class RegressorStream(SupervisedStream):
     ) -> None:
         assert self.optimizer is not None
         level, scores = self.levels[0], self.levels[0].score(rows.Z)
-        cells = scores.winners()
+        cells = self.winners = scores.winners()
         distances = level.space.to_own(rows.Z, level.points, cells)
         self.cool(distances, level.width, settings.schedule)
         level, errors = self._tune_on_chunk(level, rows, scores, settings, rng)
@@ -360,7 +368,10 @@ class RegressorStream(SupervisedStream):
         errors = errors * rows.weights
         self._absorb(level, rows, shares, np.bincount(cells, errors, len(level)), settings)
 
-        level, budget = self.levels[0], settings.shape.stream_budget(self._n_supporting(settings), 1)
+        level, budget = (
+            self.levels[0],
+            settings.shape.stream_budget(self._n_supporting(settings), 1),
+        )
         budget = 1 + budget // 4 if settings.shape.is_auto else budget
         needs = np.where(self.unstable(distances), errors, 0)
         chosen = draw_by_need(needs, self._room(budget, 1, settings), rng)
