@@ -364,7 +364,9 @@ def test_displays_of_a_raw_table_speak_of_its_columns():
     display.figure_.canvas.draw()
     assert [text.get_text() for text in display.ax_.get_yticklabels()] == ["$a$", "b", "missing"]
     assert display.ax_.get_xticklabels()[0].get_text().startswith(("2023-1", "2024-0"))
-    assert_array_equal(display.response[[2, 15, 27]][:, [3, 26]], [[0, 1], [1, 1], [0, 1]])
+    times = np.linspace(*display.ax_.get_xlim(), 30)
+    inside = times.searchsorted([days[k].timestamp() for k in (40, 240)])
+    assert_array_equal(display.response[[2, 15, 27]][:, inside], [[0, 1], [1, 1], [0, 1]])
     assert BifurcationDisplay.from_estimator(model).ax_.get_ylabel() == "day"
     with pytest.raises(ValueError, match="no number in column 'shop'"):
         BifurcationDisplay.from_estimator(model, feature="shop")

@@ -115,7 +115,7 @@ def test_small_models_of_format_1_open(path):
     rows = np.sin(np.arange(1181, 1201)[:, None] * np.sqrt([2, 3, 5, 7]))
     for model, expected in pickle.loads(path.read_bytes()):
         method = next(m for m in ("predict_proba", "predict", "transform") if hasattr(model, m))
-        assert_same(getattr(model, method)(rows), expected)
+        assert_same(getattr(_without_waiting_rows(model), method)(rows), expected)
 
 
 @EVERY

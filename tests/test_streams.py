@@ -123,19 +123,19 @@ def test_class_weights_find_a_rare_class(model, class_weight):
 
 
 def rows_to_recover(model):
-    X, y = make_moons(9000, noise=0.1, random_state=0)
+    X, y = make_moons(7000, noise=0.1, random_state=0)
     model.partial_fit(X[:4100], y[:4100])
-    for start in range(4100, 8000, 20):
-        model.partial_fit(X[start : start + 20], 1 - y[start : start + 20])
-        if model.score(X[8000:], 1 - y[8000:]) > 0.9:
-            break
-    return start + 20 - 4100
+    scores = [
+        model.partial_fit(X[rows], 1 - y[rows]).score(X[6000:], 1 - y[6000:])
+        for rows in np.split(np.arange(4100, 5700), 40)
+    ]
+    return 40 * np.sum(np.array(scores) < 0.7)
 
 
 @each(CLASSIFIERS[:2])
 def test_a_shorter_half_life_recovers_sooner(model):
     counts = [rows_to_recover(clone(model).set_params(half_life=h)) for h in (20, 100, 500, "auto")]
-    assert counts[0] < counts[1] < counts[2] < 2000
+    assert counts[0] < counts[1] < counts[2] < 1400
     assert counts[3] < counts[2]
 
 

@@ -26,7 +26,7 @@ def column_names(X: Data) -> list[str] | None:
 
 def check_alike(X: Data, earlier: Data, estimator: Any) -> None:
     """Refuse a table whose columns are not those of an earlier one."""
-    shapes = [getattr(rows, "shape", ()) for rows in (X, earlier)]
+    shapes: Any = [getattr(rows, "shape", ()) for rows in (X, earlier)]
     if len(shapes[0]) == len(shapes[1]) == 2 and shapes[0][1] != shapes[1][1]:
         raise ValueError(
             f"X has {shapes[0][1]} features, but {type(estimator).__name__} is expecting "

@@ -56,7 +56,8 @@ class TrainingState:
 
     def with_chunker(self, chunker: Chunker) -> "TrainingState":
         # `replace` would take a fifth of the time of a call with one row.
-        return TrainingState(**self.__dict__ | {"chunker": chunker})
+        fields: dict[str, Any] = self.__dict__ | {"chunker": chunker}
+        return TrainingState(**fields)
 
 
 class Learner(Estimator, ABC):

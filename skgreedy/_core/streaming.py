@@ -51,7 +51,7 @@ class _Preview:
 
     def __init__(self, estimator: "StreamLearner", earlier: "_Preview | None") -> None:
         self._source = estimator._twin()
-        self.progress: _Progress | None = earlier and earlier.progress
+        self.progress: _Progress | None = earlier.progress if earlier else None
 
     @property
     def estimator(self) -> Any:

@@ -119,6 +119,8 @@ class Classifier(ClassifierMixin, Supervised):
     }
     class_weight: Any
     classes_: Array
+    # The weight of each class so far, if they are to be balanced.
+    _class_totals_: Array
 
     @abstractmethod
     def _relabelled(self, model: Any, state: Any, new_codes: Array) -> tuple[Any, Any]:
@@ -195,8 +197,8 @@ class Classifier(ClassifierMixin, Supervised):
         if not stream:
             totals = self._class_totals_ = np.bincount(codes, weights, len(self.classes_))
             return totals.sum() / np.count_nonzero(totals) / np.maximum(totals[codes], 1e-300)
-        totals, factors = self.__dict__.get("_class_totals_"), np.empty(len(codes))
-        self._class_totals_ = np.zeros(len(self.classes_)) if totals is None else np.array(totals)
+        known, factors = self.__dict__.get("_class_totals_"), np.empty(len(codes))
+        self._class_totals_ = np.zeros(len(self.classes_)) if known is None else np.array(known)
         _balance(codes, weights, self._class_totals_, factors)
         return factors
 

@@ -69,6 +69,8 @@ class AnnealingModel(StreamLearner):
     cooling: float
     min_temperature: float
     n_jobs: int | None
+    # From a stream's update to its census: the leaf of each row of the chunk, or -1.
+    _streamed_leaves_: Array
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -156,7 +158,9 @@ class AnnealingModel(StreamLearner):
         self, chunk: Samples, model: Any, state: Any, memory: Memory, rng: np.random.Generator
     ) -> tuple[PrototypeModel, Stream]:
         settings = replace(self._settings(chunk.X.shape[1]), memory=memory)
-        updated, stream, self._streamed_leaves_ = (state or self._stream()).updated(chunk, model, settings, rng)
+        updated, stream, self._streamed_leaves_ = (state or self._stream()).updated(
+            chunk, model, settings, rng
+        )
         if model is not None and model.census is not None:
             before = state.predicting_levels if state.levels else model.levels
             census = self._tabulator(updated.levels).carried_over(model.census, before)

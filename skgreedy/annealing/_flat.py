@@ -11,7 +11,7 @@ from skgreedy.annealing._model import readers
 from skgreedy.annealing._model.codebook import Codebook
 from skgreedy.annealing._model.divergences import Divergence
 from skgreedy.annealing._solvers.flat import fit_flat
-from skgreedy.annealing._solvers.online_supervised import RegressorStream
+from skgreedy.annealing._solvers.online_regression import RegressorStream
 from skgreedy.annealing._solvers.shape import TreeShape
 from skgreedy.annealing._tasks.regression import Regression
 

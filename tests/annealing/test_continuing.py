@@ -118,10 +118,10 @@ CHANGES = {
 )
 def test_a_parameter_changed_in_mid_stream_takes_effect_or_raises(make, name):
     tree = "Tree" in make.__name__
-    model = make([6, 60] if tree else 60, random_state=0).partial_fit(X[:1280] + 2, y[:1280])
+    model = make([6, 60] if tree else 60, random_state=0).partial_fit(X[:2560] + 2, y[:2560])
     value = [6, 8] if tree and CHANGES[name] == 8 else CHANGES[name]
     changed = copy.deepcopy(model).set_params(**{name: value})
-    rows, labels = 2 + X[1280:3000] * [1, 0.8], y[1280:3000]
+    rows, labels = 2 + X[2560:4200] * [1, 0.8], y[2560:4200]
     try:
         changed.partial_fit(rows, labels)
     except ValueError as error:
@@ -133,11 +133,10 @@ def test_a_parameter_changed_in_mid_stream_takes_effect_or_raises(make, name):
 
 
 @pytest.mark.parametrize("make", [TreeODAClassifier, TreeODAClusterer])
-def test_a_frozen_level_cannot_be_given_a_smaller_budget(make):
+def test_an_upper_level_follows_a_smaller_budget(make):
     model = make([12, 40], warm_start=True, random_state=0).fit(X[:1000], y[:1000])
     model.set_params(**{"n_clusters" if make is TreeODAClusterer else "max_prototypes": [4, 60]})
-    with pytest.raises(ValueError, match="Level 0 already has"):
-        model.partial_fit(X[:300], y[:300])
+    assert np.sum(copy.deepcopy(model).partial_fit(X[:300], y[:300]).prototype_levels_ == 0) <= 4
     assert np.sum(model.fit(X[:1000], y[:1000]).prototype_levels_ == 0) <= 4
 
 
@@ -195,11 +194,11 @@ def test_values_that_overflow_give_an_answer_or_a_value_error(make, method, shar
 
 @pytest.mark.parametrize("first", ["fit", "partial_fit"])
 @pytest.mark.parametrize(("before", "after"), [(200, 8), ([10, 60], [30, 60])])
-def test_a_budget_that_frozen_levels_cannot_follow_is_refused(first, before, after):
+def test_a_stream_follows_a_new_budget_on_every_level(first, before, after):
     tree = TreeODAClassifier(before, max_depth=2, random_state=0)
     getattr(tree, first)(X[:4096], y[:4096]).set_params(max_prototypes=after)
-    with pytest.raises(ValueError, match="afresh"):
-        tree.partial_fit(X[4096:], y[4096:])
+    sizes = np.bincount(tree.partial_fit(X[4096:], y[4096:]).prototype_levels_)
+    assert sizes.sum() <= 8 if after == 8 else 10 < sizes[0] <= 30
 
 
 def test_a_lower_total_shrinks_a_fitted_trees_last_level():

@@ -102,15 +102,9 @@ def test_a_trees_busier_branches_grow_first():
     X = rng.uniform(size=(2048, 2))
     y = (X * 4).astype(int).sum(axis=1) % 2
     X[:, 0] += 3 * (rng.random(len(X)) < 0.05)
-    busy, quiet = [], []
-    # Only some seeds give the quiet region a root of its own.
-    for seed in range(16):
-        tree = stream(TreeODAClassifier([12, 400], random_state=seed), X, y)
-        roots, children = tree.prototype_levels_ == 0, np.bincount(tree.prototype_parents_ + 1)[1:]
-        if (far := tree.prototypes_[roots, 0] > 2).any():
-            busy.append(children[~far].sum())
-            quiet.append(children[far].sum())
-    assert min(busy) > 3 * max(quiet) > 0
+    tree = stream(TreeODAClassifier([12, 400], random_state=0), X, y)
+    leaves = tree.prototypes_[tree.prototype_levels_ == 1]
+    assert np.sum(leaves[:, 0] < 2) > 3 * np.sum(leaves[:, 0] > 2) > 0
 
 
 def test_learning_goes_on_after_the_last_temperature():

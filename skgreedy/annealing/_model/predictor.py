@@ -44,7 +44,7 @@ class PrototypeModel:
     census: Census | None = None
 
     def with_last(self, level: Codebook) -> "PrototypeModel":
-        return PrototypeModel(**self.__dict__ | {"levels": [*self.levels[:-1], level]})
+        return replace(self, levels=[*self.levels[:-1], level])
 
     def relabelled(self, new_labels: Array) -> "PrototypeModel":
         levels = [level.relabelled(new_labels) for level in self.levels]

@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable
 from copy import copy
 from dataclasses import dataclass, field, replace
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, Self, cast
 
 import numpy as np
 
@@ -88,7 +88,7 @@ class Stream(ABC):
     """
 
     # During an update: the leaf of each of the chunk's rows, as learning found it, or -1.
-    winners = np.empty(0, np.int32)
+    winners = cast(Array, np.empty(0, np.int32))
     # Fits the upper levels of a tree.
     _tree_solver: ClassVar[Callable[[Problem], Solution]]
     _longest_chunk: ClassVar[int] = PERIOD

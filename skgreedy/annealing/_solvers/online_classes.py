@@ -1,9 +1,11 @@
 """Learn a classifier, flat or tree, from a stream that may be sorted or bring new classes."""
 
 from dataclasses import dataclass, replace
+from typing import Self
 
 import numpy as np
 
+from skgreedy._core.samples import Samples
 from skgreedy._core.saving import record
 from skgreedy._core.typing import Array
 from skgreedy.annealing._model.codebook import Codebook, Embedded, Scores
@@ -17,6 +19,9 @@ from skgreedy.annealing._solvers.tree import fit_classifier_tree
 _MARGIN_HEATING = (1.0, 1.4)  # Narrow and wide. Learning hotter than is calibrated widens margins.
 # The fewest rows to calibrate on, and after how many more it is done half as often.
 _CALIBRATION_ROWS, _CALIBRATION_SLOWING = 32, 4096
+_CALIBRATION_SKEW = 0.1
+_RISE = 0.05  # A surprise has this error rate beyond twice the usual one, and beyond chance.
+_NEW_SHARE = 0.4  # A class is new if this share of its rows is in the latest chunk.
 _SORTED_SKEW = 0.5  # A chunk whose classes are more skewed than this comes from a sorted stream.
 # Batches replayed for a chunk of one class. Such a chunk adds prototypes but cannot tune them, so
 # replay alone has to win back the borders of the earlier classes. Narrow and wide: as many
@@ -31,9 +36,18 @@ class ClassifierStream(SupervisedStream):
     _replays = (0.5, 2, 6000)
     _tree_solver = fit_classifier_tree
 
+    # The rows of each class so far, unweighted. They tell whether the stream is sorted.
+    counts: Array | None = None
+
+    @classmethod
+    def after_fit(cls, samples: Samples, winners: Array, settings: AnnealingSettings) -> Self:
+        return replace(super().after_fit(samples, winners, settings), counts=np.bincount(samples.y))
+
     def relabelled(self, new_codes: Array) -> "ClassifierStream":
         """Follow the classes to their new positions, after another has joined them."""
         other = replace(self, levels=[level.relabelled(new_codes) for level in self.levels])
+        if self.counts is not None:
+            other.counts = np.bincount(new_codes[: len(self.counts)], self.counts)
         if self.summary is not None:
             other.summary = replace(self.summary, labels=new_codes[self.summary.labels])
         if len(self.reservoir):
@@ -87,7 +101,12 @@ class ClassifierStream(SupervisedStream):
         n_classes = self._n_classes
         if grown := self._with_new_classes(rows):
             self._resize(*grown)
-        skew = self._step(rows, n_classes, settings, rng)
+        level = self.levels[-1]
+        here = np.bincount(rows.targets, minlength=level.labels.max() + 1)
+        usual = np.bincount(level.labels, level.masses) if self.counts is None else self.counts
+        usual = np.pad(usual, (0, len(here) - len(usual))) * settings.memory.decay
+        skew, self.counts = _class_skew(usual, here), usual + here
+        self._step(rows, n_classes, settings, rng)
         if skew > _SORTED_SKEW and self.n_seen > PERIOD:
             # Classes that have stopped coming need splits too, against those that came later.
             old = self._recall(rng.integers(len(self.reservoir), size=PERIOD), settings)
@@ -98,18 +117,29 @@ class ClassifierStream(SupervisedStream):
             rng,
             by_width(self.levels[-1].width, *_SORTED_REPLAYS) * skew,
         )
-        self.levels[-1] = self._with_fair_share(
-            self.levels[-1], rows, skew > _SORTED_SKEW, settings
-        )
+        # A class that is new, or that floods the stream, must get no more than its share.
+        shares = here / np.maximum(self.counts, 1e-300)
+        floods = skew > _SORTED_SKEW or shares.max() > _NEW_SHARE
+        if floods and self.optimizer is not None and self.n_seen > PERIOD:
+            old = self._recall(slice(0, None, 1 + len(self.reservoir) // PERIOD), settings)
+            label = int(shares.argmax())
+            # In a sorted stream, the latest rows of a class are not typical of it.
+            own = old if np.count_nonzero(old.targets == label) >= _CALIBRATION_ROWS else rows
+            self.levels[-1] = _with_fair_bias(self.levels[-1], label, own, old)
 
     def _step(
         self, rows: Embedded, n_classes: int, settings: AnnealingSettings, rng: np.random.Generator
-    ) -> float:
-        """Absorb, tune on and split for some rows. Return how skewed their classes are."""
+    ) -> None:
+        """Absorb, tune on and split for some rows."""
         level, task = self.levels[-1], settings.task
+        # Rows whose weight is not shared among the classes as usual would teach a false prior.
+        masses = np.bincount(level.labels, level.masses)
+        here = np.bincount(rows.targets, rows.weights, len(masses))
+        skew = _class_skew(masses, here * (len(rows.Z) / here.sum()))
         # The right temperature changes ever more slowly.
         period = PERIOD << int(min(settings.memory.n_effective // _CALIBRATION_SLOWING, 4))
-        if len(rows.Z) >= _CALIBRATION_ROWS and (self.has_doubled or self.n_streamed % period == 0):
+        is_due = self.has_doubled or self.n_streamed % period == 0
+        if is_due and len(rows.Z) >= _CALIBRATION_ROWS and skew < _CALIBRATION_SKEW:
             # These rows are still unseen, so they can calibrate the posterior.
             level = level.sharpened((task.validate(level, rows)[0] / self._heating) ** 0.5)
         scores = level.score(rows.Z, rows.beam)
@@ -122,8 +152,10 @@ class ClassifierStream(SupervisedStream):
         found = level.labels[cells] == rows.targets
         distances = level.space.to_own(rows.Z, level.points, cells)
         self.cool(distances, level.width, settings.schedule)
-        weights, skew = (rows.weights * found).astype(rows.Z.dtype), _class_skew(level, rows)
+        weights = (rows.weights * found).astype(rows.Z.dtype)
         tally = np.bincount(winners, rows.weights * wrong, len(level))
+        rise = tally.sum() / rows.weights.sum() - 2 * task.mean_error(level)
+        self.was_surprised |= bool(skew < _SORTED_SKEW and rise > _RISE + len(wrong) ** -0.5)
         if self.optimizer is None:
             shares = scores.of_class(level.labels, rows.targets)
             shares.values[:] *= min(level.temperature / self.temperature, 1e6)
@@ -138,7 +170,6 @@ class ClassifierStream(SupervisedStream):
         self._split(
             rows, needs, np.where(found, cells, winners), n_classes, in_place, settings, rng
         )
-        return skew
 
     def _split(
         self,
@@ -181,40 +212,24 @@ class ClassifierStream(SupervisedStream):
             self._resize(*with_new_prototypes(level, *added))
         self._trim(budget, len(level), settings)
 
-    def _with_fair_share(
-        self, level: Codebook, rows: Embedded, skewed: bool, settings: AnnealingSettings
-    ) -> Codebook:
-        """Give a class that is new, or that floods the stream, no more than its share."""
-        if self.optimizer is None or self.n_seen <= PERIOD:
-            return level
-        usual = np.bincount(level.labels, level.masses)
-        here = np.bincount(rows.targets, rows.weights, len(usual))
-        label = int((here / np.maximum(usual, here + 1e-300)).argmax())
-        if not (skewed or here[label] > 0.4 * usual[label]):
-            return level
-        old = self._recall(slice(0, None, 1 + len(self.reservoir) // PERIOD), settings)
-        return _with_fair_bias(level, label, max(usual[label] / usual.sum(), 2 / PERIOD), rows, old)
 
-
-def _class_skew(level: Codebook, rows: Embedded) -> float:
+def _class_skew(usual: Array, here: Array) -> float:
     """Return 0 if the chunk's classes come in about their usual shares, and up to 1 if not."""
-    usual = np.bincount(level.labels, level.masses) + 1e-9
-    here = np.bincount(rows.targets, rows.weights, len(usual)) + 1e-9
-    usual, here = usual / usual.sum(), here / here.sum()
-    chance = 3 * np.sqrt(usual / len(rows.Z)) + 2 / len(rows.Z)
+    n_rows = here.sum()
+    usual, here = (usual + 1e-9) / (usual + 1e-9).sum(), here / n_rows
+    chance = 3 * np.sqrt(usual / n_rows) + 2 / n_rows
     excess = np.maximum(here - usual - chance, 0) / np.maximum(1 - usual - chance, 0.05)
     return min(1.0, float(excess.sum()))
 
 
-def _with_fair_bias(
-    level: Codebook, label: int, share: float, new: Embedded, old: Embedded
-) -> Codebook:
-    """Shift a class's bias to the least log loss on its new rows and on the others' old ones.
+def _with_fair_bias(level: Codebook, label: int, new: Embedded, old: Embedded) -> Codebook:
+    """Shift a class's bias to the least log loss on its `new` rows and the others' `old` ones.
 
     Tuned prototypes stand back from their rows, so a newcomer in the midst of its own would win
-    everyone's. `share` is the weight of the class's own rows in the loss.
+    everyone's.
     """
     mine = (level.labels == label).astype(np.int32)
+    share = max(level.masses @ mine / level.masses.sum(), 2 / PERIOD)
     shifts, losses = np.linspace(-40, 10, 101), np.zeros(101)
     for side, part, chosen in ((1, new, new.targets == label), (0, old, old.targets != label)):
         if not chosen.any():

@@ -8,19 +8,15 @@ import numpy as np
 
 from skgreedy._core.drift import Memory
 from skgreedy._core.samples import Samples, Summary
-from skgreedy._core.saving import record
 from skgreedy._core.typing import Array
-from skgreedy.annealing._model import readers
 from skgreedy.annealing._model.codebook import Codebook, Embedded, Scores
 from skgreedy.annealing._model.predictor import PrototypeModel, route
 from skgreedy.annealing._model.space import Space, by_width
 from skgreedy.annealing._solvers.online import PERIOD, Stream, absorb, with_new_prototypes
 from skgreedy.annealing._solvers.optimizer import Optimizer, start_tuning, typical_distance
-from skgreedy.annealing._solvers.partition import draw_by_need
 from skgreedy.annealing._solvers.scaling import supervised_space
 from skgreedy.annealing._solvers.settings import AnnealingSettings
 from skgreedy.annealing._solvers.shape import TreeShape
-from skgreedy.annealing._tasks.regression import fit_ridge, with_local_models
 
 _STAND_INS = 2048  # For the rows of `fit`. They leave about half the reservoir to new ones.
 _RESCALINGS = (1, 2, 8, 64, 256, 1024)  # Counts of rows. After the last, scales hardly change.
@@ -33,12 +29,9 @@ _DRIFT_REPLAYS, _MAX_REPLAYS = 6000, 24
 _MAX_WEIGHT = 8  # A heavier row would decide a step alone. It comes the more often in replay.
 # A rescaling forgets the tuning, which a column that varies in fewer of the rows cannot repay.
 _ALIVE_SHARE = 0.01
-_LEAST_FOR_MEDIAN = 16
 _SUPPORTING_HORIZONS = 4
 _OUTGROWN = 4  # A stream that is so many times as long as the fit before it goes its own way.
 _PERTURBATION = 0.05  # In radii.
-# A chunk is a surprise if its error is so many times the usual one. It is then replayed more.
-_SURPRISE, _SURPRISE_REPLAYS = 4, 24
 _MAGNIFIED = 4  # A column that grows so many times in a rescaling had next to no say before.
 
 
@@ -55,6 +48,8 @@ class SupervisedStream(Stream):
     scaled_for: tuple[int, int] = (0, 0)
     # When to scale them again, once what has newly come has settled in.
     next_rescaling: int = 0
+    # Whether a chunk has shown that the rows of `fit` were not the whole story.
+    was_surprised: bool = False
 
     @classmethod
     def after_fit(cls, samples: Samples, winners: Array, settings: AnnealingSettings) -> Self:
@@ -106,6 +101,19 @@ class SupervisedStream(Stream):
 
     def _recall(self, chosen: Array | slice, settings: AnnealingSettings) -> Embedded:
         return self._embed(self.remembered.take(chosen), settings)
+
+    def _drawn(
+        self,
+        rows: Samples,
+        odds: Array | float,
+        count: int,
+        offset: float,
+        settings: AnnealingSettings,
+    ) -> tuple[Array, Embedded]:
+        """Draw rows by systematic sampling, in which a heavy one comes many times, unweighted."""
+        ends, count = (odds * rows.weights).cumsum(), min(count, len(rows.y))
+        chosen = ends[:-1].searchsorted((np.arange(count) + offset) * (ends[-1] / count))
+        return chosen, self._embed(rows.take(chosen)._replace(weights=np.ones(count)), settings)
 
     def _learn(self, chunk: Samples, settings: AnnealingSettings, rng: np.random.Generator) -> None:
         self._remember(chunk, settings, rng)
@@ -202,7 +210,8 @@ class SupervisedStream(Stream):
 
     def _start_tuning(self, settings: AnnealingSettings) -> Codebook:
         """Make an optimizer, and return the last level as it would have it."""
-        sample = self._recall(slice(_TUNING_ROWS), settings)
+        # Drawn by weight, since here a heavy class has as many prototypes as any other.
+        sample = self._drawn(self.remembered, 1.0, _TUNING_ROWS, 0.5, settings)[1]
         # On wide rows, one pass is too short for a metric to repay its cost.
         weighting = settings.rescale * by_width(self.levels[-1].width, 1, 0)
         level, optimizer = start_tuning(settings.task, self.levels[-1], sample, weighting > 0)
@@ -248,11 +257,8 @@ class SupervisedStream(Stream):
 
     def _refines(self, settings: AnnealingSettings) -> bool:
         """Whether the model is that of `fit`, which bold moves would only spoil."""
-        return (
-            self.optimizer is not None
-            and self.n_fitted > self.n_streamed / _OUTGROWN
-            and not settings.forgets
-        )
+        outgrown = self.was_surprised or self.n_streamed >= _OUTGROWN * self.n_fitted
+        return self.optimizer is not None and not (outgrown or settings.forgets)
 
     def _split_in_place(self, cells: Array, rng: np.random.Generator) -> None:
         """Split cells into pairs that answer as they did, for tuning to draw apart."""
@@ -318,71 +324,14 @@ class SupervisedStream(Stream):
         count = min(max(count, least, at_least) * share, _MAX_REPLAYS)
         errors, remembered = np.array(self.reservoir.arrays[3]), self.remembered
         for _ in range(int(count + rng.random())):
-            chosen = _draw(self._replay_odds(errors) * remembered.weights, rng)
-            rows = remembered.take(chosen)._replace(weights=np.ones(len(chosen)))
-            rows, rate = self._embed(rows, settings), self._rate(settings)
+            # Under drift, the rows with most error are often those that are out of date.
+            odds = 1 if settings.forgets else self._replay_odds(errors)
+            chosen, rows = self._drawn(remembered, odds, PERIOD, rng.random(), settings)
+            rate = self._rate(settings)
             self.levels[-1], errors[chosen] = self.optimizer.step(
                 settings.task, self.levels[-1], rows, rate, rng
             )
         self._replace_remembered(3, errors)
-
-
-@record
-@dataclass
-class RegressorStream(SupervisedStream):
-    _replays = (1, 6, 40_000)
-
-    def _last_level(self) -> Codebook:
-        return self.levels[-1]
-
-    def _stand_in_targets(self, X: Array) -> Array:
-        return readers.outputs(self.levels[0], self.levels[0].space.embed(X), None)
-
-    def _target_sizes(self, targets: Array) -> tuple[list[float], list[float]]:
-        return [np.median(targets**2, axis=0).max()], [targets.var(axis=0).mean()]
-
-    def _restart(self, settings: AnnealingSettings) -> None:
-        outputs = settings.task.output_scales(*self.remembered[1:])
-        self.levels = [replace(self.levels[0], outputs=outputs)]
-        rows = self._recall(slice(None), settings)
-        self.levels = [with_local_models(self.levels[0], rows, fit_ridge(rows))]
-        # One pass is too short for a hot start to pay.
-        self.levels = [self._start_tuning(settings).sharpened(3)]
-
-    def _learn_rows(
-        self, rows: Embedded, settings: AnnealingSettings, rng: np.random.Generator
-    ) -> None:
-        assert self.optimizer is not None
-        level, scores = self.levels[0], self.levels[0].score(rows.Z)
-        cells = self.winners = scores.winners()
-        distances = level.space.to_own(rows.Z, level.points, cells)
-        self.cool(distances, level.width, settings.schedule)
-        level, errors = self._tune_on_chunk(level, rows, scores, settings, rng)
-        surprised = False
-        # Steps that were sized for a near-exact fit could not follow a target that has changed.
-        if len(errors) >= _LEAST_FOR_MEDIAN:
-            self.optimizer.residual = max(self.optimizer.residual, float(np.median(errors)) ** 0.5)
-            usual = level.errors.sum() / (level.masses.sum() + 1e-300)
-            surprised = self.n_seen > PERIOD and np.quantile(errors, 0.75) > _SURPRISE * usual
-        shares = Scores(rows.weights.astype(rows.Z.dtype)[None], cells[None])
-        errors = errors * rows.weights
-        self._absorb(level, rows, shares, np.bincount(cells, errors, len(level)), settings)
-
-        level, budget = (
-            self.levels[0],
-            settings.shape.stream_budget(self._n_supporting(settings), 1),
-        )
-        budget = 1 + budget // 4 if settings.shape.is_auto else budget
-        needs = np.where(self.unstable(distances), errors, 0)
-        chosen = draw_by_need(needs, self._room(budget, 1, settings), rng)
-        if len(chosen) and self._refines(settings) and not surprised:
-            self._split_in_place(cells[chosen], rng)
-        elif len(chosen):
-            cells, masses = cells[chosen], 2 * rows.weights[chosen]
-            points, zeros = (rows.Z[chosen, :-1] + level.points[cells]) / 2, level.labels[cells]
-            self._resize(*with_new_prototypes(level, cells, points, zeros, zeros, masses))
-        self._trim(budget, len(level), settings)
-        self._replay(len(rows.Z) / PERIOD, settings, rng, _SURPRISE_REPLAYS * surprised)
 
 
 def _follows_a_change(memory: Memory, n_new: int) -> bool:
@@ -390,12 +339,6 @@ def _follows_a_change(memory: Memory, n_new: int) -> bool:
     since = memory.n_since_change
     has_doubled = since.bit_length() > max(since - n_new, 0).bit_length()
     return has_doubled and since < 2 * _RESCALINGS[-1]
-
-
-def _draw(odds: Array, rng: np.random.Generator) -> Array:
-    """Draw a batch of rows by systematic sampling, in which a heavy row may come many times."""
-    ends, count = odds.cumsum(), min(PERIOD, len(odds))
-    return ends[:-1].searchsorted((np.arange(count) + rng.random()) * (ends[-1] / count))
 
 
 def _without_drift(level: Codebook, before: Space, z: Array) -> Codebook:
