@@ -203,11 +203,10 @@ def test_units_and_origins_do_not_matter(unit, origin, quantised):
 @pytest.mark.parametrize("factor", [1e3, 1e9, 1e30])
 def test_one_wild_recording_leaves_the_occupancies_of_the_rest_alive(factor):
     X = np.array(walks([100] * 30))
-    model = SignalFeatures().set_output(transform="pandas")
-    clean, spoilt = (
-        model.fit([*X, last]).transform(X).filter(regex="_w").var().to_numpy()
-        for last in (X[0], X[0] * factor)
-    )
+    fits = [SignalFeatures().fit([*X, last]) for last in (X[0], X[0] * factor)]
+    own = np.array(["_w" in name for name in fits[0].get_feature_names_out()])
+    # Before their scaling, in which any unusual recording has a say.
+    clean, spoilt = (fit._model_.features(list(X[:, None]))[:, own].var(axis=0) for fit in fits)
     assert np.quantile(spoilt, 0.25) > 0.5 * np.quantile(clean, 0.25) > 0
 
 

@@ -24,7 +24,7 @@ from skgreedy.wavelets.signals._layout import (
 # Whitening stops at this share of the mean variance, below which it would mostly raise noise.
 _WHITENING_FLOOR = 1e-4
 # A draw this many times the size of a loud one is a glitch, which would decide the whitening alone.
-_WILD_FACTOR, _LOUD_QUANTILE = 4, 0.85
+_WILD_FACTOR, _LOUD_QUANTILE = 8, 0.85
 # Well above float32's relative rounding error in a filter's response.
 _ROUNDING = 4e-6
 # Far below any variation in standard units.
