@@ -372,7 +372,11 @@ class StreamingPipeline(Estimator, Pipeline):
                 raise ValueError("Every sample weight is zero; give some row a positive weight.")
             params = dict.fromkeys(weight_keywords(self), weights)
             last = self.steps[-1][1]
-            if method == "fit" and refuses_weights(last) and not np.mod(np.asarray(weights), 1).any():
+            if (
+                method == "fit"
+                and refuses_weights(last)
+                and not np.mod(np.asarray(weights), 1).any()
+            ):
                 # Bagging gives counts to whatever seems to take weights.
                 rows = np.arange(batch.n_rows).repeat(np.asarray(weights, int))
                 (X, y, _, _), params = batch.take(rows), {}

@@ -63,7 +63,7 @@ class ODAClassifier(PrototypeClassifier, _FlatPredictor):
     warm_start : bool, default=False
         Have `fit` anneal on from the present prototypes.
     n_jobs : int, optional
-        Threads for fine-tuning and predicting. The model does not depend on it.
+        Threads for predicting, and for the linear model's folds.
     random_state : int or RandomState, optional
     verbose : bool, default=False
         Show progress bars.
@@ -145,7 +145,7 @@ class ODARegressor(Regressor, _FlatPredictor):
         The budget, up to 10,000. "auto" sets it from the size of X, and then goes lower if
         held-out rows prefer that. One prototype is a ridge regression.
     n_jobs : int, optional
-        Threads for fine-tuning and predicting. The model does not depend on it.
+        Threads for predicting, and for the linear model's folds.
     scale, divergence, cooling, min_temperature, half_life, random_state, verbose, keep_stages, cv
         As in :class:`ODAClassifier`.
     categorical_features, warm_start

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from skgreedy._core.holdout import Split
-from skgreedy._core.parallel import ThreadMap, one_blas_thread
+from skgreedy._core.parallel import one_blas_thread
 from skgreedy._core.typing import Array
 from skgreedy.annealing._model.codebook import Codebook, Embedded
 from skgreedy.annealing._model.space import WIDE, by_width
@@ -24,8 +24,8 @@ _BATCH_ROWS = 256  # With fewer, the update of the prototypes costs more than th
 # many prototypes; and up to a factor with the width.
 _SPARSE_BEAM, _MAX_BEAM_GROWTH, _MANY_PROTOTYPES, _MAX_WIDTH_GROWTH = 4, 3, 10_000, 2
 _PROBE_ROWS = 64  # Enough to count the prototypes that a beam meets.
-# With so many scores a batch, it is doubled, and each half is work for a thread.
-_SHARED_SCORES = 1 << 17
+# With so many scores a batch, it is doubled, and is worked in halves that fit the cache.
+_MANY_SCORES = 1 << 17
 _STEPS_A_ROOT_ROW, _MIN_STEPS = 12, 60  # The steps grow as the square root of the rows.
 _HEATED_ROUNDS = range(2, 8)  # The last rounds settle at a fixed temperature.
 # The rate is level for a third of the steps, and then falls to this share, for narrow and wide X.
@@ -61,13 +61,12 @@ class Trial:
         split: Split,
         settings: AnnealingSettings[SupervisedTask],
         rng: np.random.Generator,
-        each: ThreadMap,
         given: Verdict,
         effort: float = 1.0,
         tied: bool = False,
     ) -> None:
         self._rows, self._train, self._task, self._rng = rows, split[0], settings.task, rng
-        self.is_tuned, self._each = settings.fine_tune and len(level) > 1, each
+        self.is_tuned = settings.fine_tune and len(level) > 1
         self._held_out = None
         if len(split[1]):
             weights = levelled_weights(rows.weights[split[1]])
@@ -107,7 +106,7 @@ class Trial:
         growth *= max(1, len(level) / _MANY_PROTOTYPES)
         batch = int(_BATCH_ROWS * growth * np.clip(level.width / WIDE, 1, _MAX_WIDTH_GROWTH))
         # The products of wide rows are large enough for BLAS to share out.
-        self._n_parts = 1 + (level.width < WIDE and n_candidates * batch >= _SHARED_SCORES)
+        self._n_parts = 1 + (level.width < WIDE and n_candidates * batch >= _MANY_SCORES)
         batch *= self._n_parts
         n_steps = int(_STEPS_A_ROOT_ROW * np.sqrt(n_rows) * _BATCH_ROWS / batch)
         self._n_steps, self._batch = max(int(n_steps * effort), _MIN_STEPS), min(batch, n_rows)
@@ -193,7 +192,7 @@ class Trial:
         return errors, slopes
 
     def _advance(self, rates: Array) -> None:
-        # Threads change how BLAS rounds, and the model must not depend on n_jobs.
+        # These products are too small to gain from threads, BLAS's or our own.
         with one_blas_thread() if self._n_parts > 1 else nullcontext():
             self._take_steps(rates)
 
@@ -204,7 +203,7 @@ class Trial:
             lines = optimizer.lines(level, rows, self._rng)
             work = partial(self._slopes, lines, self._warp_of(self._latest))
             if self._n_parts > 1:
-                halves = self._each(work, [rows.take(slice(k, None, 2)) for k in range(2)])
+                halves = [work(rows.take(slice(k, None, 2))) for k in range(2)]
                 errors, chosen = (
                     np.concatenate([h[0] for h in halves]),
                     np.r_[chosen[::2], chosen[1::2]],

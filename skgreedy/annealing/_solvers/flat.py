@@ -114,7 +114,7 @@ class _Search:
         trials, logs = [], []
         for split, (space, rows) in zip(splits, spaces, strict=True):
             level, log = self._annealed(size, space, rows, split[0])
-            trials.append(Trial(level, rows, split, self.settings, self.rng, self.each, given))
+            trials.append(Trial(level, rows, split, self.settings, self.rng, given))
             logs.append(log)
         n_held_out = sum(len(test) for _, test in splits)
         verdict = tune(trials, self.task, n_held_out, self.settings.schedule.verbose)

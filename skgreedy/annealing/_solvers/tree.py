@@ -7,7 +7,6 @@ from functools import partial
 import numpy as np
 
 from skgreedy._core.holdout import Split
-from skgreedy._core.parallel import ThreadMap, thread_map
 from skgreedy._core.typing import Array
 from skgreedy.annealing._model.codebook import Codebook
 from skgreedy.annealing._model.predictor import read, route
@@ -29,14 +28,11 @@ _LEAF_EFFORT = (1.0, 0.7)  # Narrow and wide. Wide prototypes move with their cl
 def fit_classifier_tree(problem: Problem) -> Solution:
     tree = _ClassifierTree(problem, partial(supervised_space, problem.samples, problem.settings))
     splits = problem.holdout.splits(1) if problem.settings.fine_tune else []
-    with thread_map(problem.settings.n_jobs) as tree.each:
-        tree.grow(splits[0] if splits else tree.no_split, not problem.holdout.is_random)
+    tree.grow(splits[0] if splits else tree.no_split, not problem.holdout.is_random)
     return tree.levels, tree.logs, tree.leaves()
 
 
 class _ClassifierTree(GrowingTree):
-    each: ThreadMap
-
     def leaves(self) -> Array:
         if self._leaves is None:
             return read(Codebook.deciders, self.levels, self.X, self.shape.beam_width)
@@ -104,9 +100,7 @@ class _ClassifierTree(GrowingTree):
         n_levels = len(self.shape.sizes(len(self.X), self.samples.y.max() + 1))
         effort = _ROUTING_EFFORT if depth < n_levels - 1 else by_width(level.width, *_LEAF_EFFORT)
         rng = np.random.default_rng((self.seed, depth))
-        trial = Trial(
-            level, grower.rows, split, self.settings, rng, self.each, given, effort, tied=True
-        )
+        trial = Trial(level, grower.rows, split, self.settings, rng, given, effort, tied=True)
         verdict = tune([trial], self.task, len(split[1]), self.settings.schedule.verbose)
         return trial, verdict, grower, logs
 
