@@ -93,7 +93,8 @@ class StreamingPipeline(Estimator, Pipeline):
         For `partial_fit`, a last step that predicts must have that method. Transformers that are
         already fitted, as they are after `fit`, stay as they are.
     warmup : int, default=1024
-        How many rows the transformers learn from, at most 4,096. Rows of weight 0 do not count.
+        How many rows the transformers learn from, at most 4,096. Without metadata routing, rows of
+        weight 0 do not count.
     transform_input : list of str, default=None
         As in ``Pipeline``: the metadata, such as validation rows, to transform for the last step.
     memory : str or joblib.Memory, default=None

@@ -134,8 +134,8 @@ def rows_to_recover(model):
 
 @each(CLASSIFIERS[:2])
 def test_a_shorter_half_life_recovers_sooner(model):
-    counts = [rows_to_recover(clone(model).set_params(half_life=h)) for h in (20, 100, 500, "auto")]
-    assert counts[0] < counts[1] < counts[2] < 1400
+    counts = [rows_to_recover(clone(model).set_params(half_life=h)) for h in (20, 100, 1500, "auto")]
+    assert counts[0] < counts[1] < min(counts[2], 400)
     assert counts[3] < counts[2]
 
 
@@ -186,3 +186,24 @@ def test_a_quantiser_copes_with_a_sorted_stream():
     X, _ = make_blobs(14_400, centers=grid, shuffle=False, random_state=0)
     tree = sg.TreeODAClusterer([6, 36], random_state=0).partial_fit(X)
     assert_allclose(-tree.score(X) / len(X), 2, rtol=0.25)
+
+
+@each(CLASSIFIERS[::2] + REGRESSORS[:2])
+def test_an_update_does_not_undo_a_recovery(model):
+    (X, y), (fresh, truth) = table(model, 2048), table(model, 1000, seed=1)
+    y[1100:] = 1 - y[1100:]
+    model = clone(model).set_params(half_life="auto").partial_fit(X[:1280], y[:1280])
+    for rows in np.split(np.arange(1280, 2048), 3):
+        assert model.partial_fit(X[rows], y[rows]).score(fresh, 1 - truth) > 0.8
+
+
+def test_a_parameter_that_is_changed_waits_for_the_next_call_in_a_saved_model_too():
+    model = sg.ODARegressor(random_state=0, keep_stages=True)
+    X, y = table(model, 700)
+    before = clone(model).partial_fit(X, y).predict(X)
+    loaded = pickle.loads(pickle.dumps(model.partial_fit(X, y).set_params(half_life=20)))
+    assert_array_equal(list(model.staged_predict(X))[-1], before)
+    assert_array_equal(pickle.loads(pickle.dumps(loaded)).predict(X), before)
+    for one in (model, loaded):
+        one.set_params(half_life="auto").partial_fit(X[:1], y[:1])
+    assert_array_equal(loaded.predict(X), model.predict(X))

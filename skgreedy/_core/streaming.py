@@ -7,6 +7,8 @@ first asked for an answer. That is the preview.
 
 from abc import abstractmethod
 from dataclasses import replace
+from functools import cache
+from inspect import signature
 from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
@@ -34,6 +36,11 @@ _SHORT_STREAM = 64
 _PREVIEWS = 8
 
 
+@cache
+def _parameters_of(cls: type) -> list[str]:
+    return list(signature(cls).parameters)
+
+
 class _Progress(NamedTuple):
     """How far a preview has got, so that the next one need learn only the newer rows."""
 
@@ -50,13 +57,21 @@ class _Preview:
     """The estimator as it stood after a call, with its waiting rows learned on first use."""
 
     def __init__(self, estimator: "StreamLearner", earlier: "_Preview | None") -> None:
-        self._source = estimator._twin()
-        self.progress: _Progress | None = earlier.progress if earlier else None
+        self.source = estimator._twin()
+        is_alike = earlier is not None and not earlier.outdated(estimator)
+        self.progress: _Progress | None = earlier.progress if earlier and is_alike else None
+
+    def outdated(self, estimator: "StreamLearner") -> dict[str, Any]:
+        """Return those of its parameters that have been changed in the estimator since."""
+        then, now = self.source.__dict__, estimator.__dict__
+        return {
+            k: then[k] for k in _parameters_of(type(estimator)) if then.get(k) is not now.get(k)
+        }
 
     @property
     def estimator(self) -> Any:
         if "_answering" not in self.__dict__:
-            self._answering, self.progress = self._source._previewed(self.progress)
+            self._answering, self.progress = self.source._previewed(self.progress)
         return self._answering
 
 
@@ -82,8 +97,12 @@ class StreamLearner(Learner):
         """Take on the encoder's last features, which were 0 in all rows so far."""
 
     @abstractmethod
-    def _errors(self, chunk: Samples) -> tuple[Array, Tracker | None]:
-        """Return the errors on a chunk that is not yet learned, and the tracker to go on with."""
+    def _errors(self, chunk: Samples) -> Array:
+        """Return the errors on a chunk that is not yet learned, with one column an output."""
+
+    def _tracker_after(self, chunk: Samples) -> Tracker | None:
+        """Return the tracker to go on with, once the model has learned a chunk."""
+        return None
 
     @abstractmethod
     def _nudged(
@@ -173,20 +192,20 @@ class StreamLearner(Learner):
         self._count_streamed_rows(chunk, afresh=False)
 
     def _learn(self, chunk: Samples, n_rows: int) -> None:
-        training, tracker = self._training_, None
+        training, is_auto = self._training_, isinstance(self.half_life, str)
         total_weight = training.total_weight + float(chunk.weights.sum())
-        if isinstance(self.half_life, str) and self._model_ is not None:
-            errors, tracker = self._errors(chunk)
-            memory, factors = training.memory.following(errors)
+        if is_auto and self._model_ is not None:
+            memory, factors = training.memory.following(self._errors(chunk))
             chunk = chunk._replace(weights=chunk.weights * factors)
         else:
             half_life = None if isinstance(self.half_life, str) else self.half_life
             memory = training.memory.after(len(chunk.y), half_life)
         rng = np.random.default_rng([training.seed, n_rows])
         self._model_, state = self._update(chunk, self._model_, training.solver, memory, rng)
-        self._training_ = replace(
-            training, solver=state, memory=memory, total_weight=total_weight, tracker=tracker
-        )
+        self._training_ = replace(training, solver=state, memory=memory, total_weight=total_weight)
+        if is_auto or training.tracker:
+            tracker = self._tracker_after(chunk) if is_auto else None
+            self._training_ = replace(self._training_, tracker=tracker)
 
     def _forget_unused_names(self) -> None:
         """Keep a stream of ever new categories, such as IDs, from filling the memory."""
@@ -231,14 +250,17 @@ class StreamLearner(Learner):
         return chunker.n_waiting - chunker.n_waiting % max(longest // _PREVIEWS, 1)
 
     def _n_until_new_classes(self, y: Array) -> int:
-        """Return how many rows show all the classes that the solver has not met."""
+        """Return the last count of rows at which a class that is new to the solver has doubled."""
         return 0
 
     def _is_due(self, updated: Self, new: list[tuple[Any, ...]]) -> bool:
         n_solved = updated._training_.chunker.n_released - self._training_.chunker.n_released
-        return self._n_for_solver > n_solved or any(
-            updated._n_until_new_classes(y) for _, y, _ in new
-        )
+        if self._n_for_solver > n_solved:
+            return True
+        if not any(self._n_until_new_classes(y) for _, y, _ in new):
+            return False
+        waiting = np.concatenate([y for _, y, _ in self._training_.chunker.waiting])
+        return self._n_until_new_classes(waiting) > n_solved
 
     def _updated_early(self) -> tuple[Self, list[tuple[Any, ...]]]:
         """Return a copy whose solver has had the first waiting rows, and the rest of them."""
@@ -258,13 +280,17 @@ class StreamLearner(Learner):
 
     def __getstate__(self) -> dict[str, Any]:
         state = super().__getstate__()
-        state.pop("_preview_", None)
+        if (preview := state.pop("_preview_", None)) and (outdated := preview.outdated(self)):
+            state["_outdated_"] = outdated
         return state
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         super().__setstate__(state)
+        outdated = self.__dict__.pop("_outdated_", {})
         if self.__sklearn_is_fitted__():
             self._begin_preview(None)
+        if outdated:
+            self._preview_.source.__dict__.update(outdated)
 
 
 class TrackingLearner(StreamLearner):
@@ -278,13 +304,20 @@ class TrackingLearner(StreamLearner):
     def _tilted(self, coef: Array) -> Any:
         """Return the model whose raw outputs are greater by ``view.Z @ coef.T``."""
 
-    def _errors(self, chunk: Samples) -> tuple[Array, Tracker | None]:
-        tracker, errors = self._tracked(self._training_.tracker, chunk)
-        return errors, tracker.after_update()
+    def _errors(self, chunk: Samples) -> Array:
+        return self._tracked(None, chunk)[1]
 
-    def _tracked(self, tracker: Tracker | None, rows: Samples) -> tuple[Tracker, Array]:
+    def _tracker_after(self, chunk: Samples) -> Tracker:
+        # The model may have caught up with what was tracked, so each rate must prove itself again.
+        earlier = self._training_.tracker
+        tracker, _ = self._tracked(earlier and earlier.without_losses(), chunk, fast=True)
+        return tracker.without_slowest()
+
+    def _tracked(
+        self, tracker: Tracker | None, rows: Samples, fast: bool = False
+    ) -> tuple[Tracker, Array]:
         view, training = self._view(rows), self._training_
-        tracker = Tracker.for_view(view, tracker, fast=isinstance(self.half_life, str))
+        tracker = Tracker.for_view(view, tracker, fast)
         weights = rows.weights * (training.memory.n_rows / training.total_weight)
         return tracker.after(view, weights, training.memory.n_effective)
 
@@ -295,5 +328,7 @@ class TrackingLearner(StreamLearner):
             # One at a time, since a product's rounding depends on how many rows it has.
             for row in range(count := len(piece[1])):
                 one = Samples(*piece).take(slice(row, row + 1)) if count > 1 else piece
-                tracker = self._tracked(tracker, self._encoded([one]))[0]
+                tracker = self._tracked(
+                    tracker, self._encoded([one]), isinstance(self.half_life, str)
+                )[0]
         return self._tilted(tracker.best) if tracker else self._model_, tracker

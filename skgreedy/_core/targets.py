@@ -205,7 +205,8 @@ class Classifier(ClassifierMixin, Supervised):
     def _n_until_new_classes(self, y: Array) -> int:
         columns = self._training_.columns
         new = set(y.tolist()).difference(() if columns is None else columns.classes.tolist())  # type: ignore[union-attr]
-        return max((1 + int(np.argmax(y == label)) for label in new), default=0)
+        places = (np.flatnonzero(y == label) for label in new)
+        return max((1 + int(at[(1 << len(at).bit_length() - 1) - 1]) for at in places), default=0)
 
     def partial_fit(
         self, X: Data, y: Data, classes: Data = None, sample_weight: Data = None

@@ -4,7 +4,7 @@ It lets each row count before the next update of the model. It can also run at s
 follow the one of least recent loss, which catches drift that is faster than the updates.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -15,8 +15,8 @@ from skgreedy._core.typing import Array
 
 # The first rate gives a row its due share, one over the number of rows. These are the others.
 _FAST_RATES = (0.01, 0.04, 0.15, 0.5, 2.0, 10.0)
-_RECENT_ROWS = 500.0  # The losses that choose a rate fade over so many rows.
-_MIN_GAIN = 0.02  # A fast rate is noisy, so it must lower the loss by this share.
+# A fast rate is noisy, so it must lower the loss by a share, and by the loss of so many rows.
+_MIN_GAIN, _LUCKY_ROWS = 0.02, 3
 _TYPICAL_CURVATURE = 0.2  # Of the log loss.
 # A row this far out, in typical squared lengths, may hold a code that the encoder has yet to find.
 _FAR = 100.0
@@ -79,14 +79,14 @@ def _track(
                     values[k] += coef[r, k, j] * z[j]
             if not curvatures.size:
                 loss, miss = _class_loss(values, int(targets[row, 0]), slopes)
-                losses[r, 0] += (trust * loss - losses[r, 0]) / _RECENT_ROWS
+                losses[r, 0] += trust * loss
                 errors[row, 0] += miss * (r == 0)
             for k in range(n_outputs):
                 curvature = _TYPICAL_CURVATURE
                 if curvatures.size:
                     gap, curvature = values[k] - targets[row, k], curvatures[row, k]
                     slopes[k] = curvature * gap
-                    losses[r, k] += (trust * slopes[k] * gap - losses[r, k]) / _RECENT_ROWS
+                    losses[r, k] += trust * slopes[k] * gap
                     errors[row, k] += np.sqrt(abs(gap)) * (r == 0)
                 rate = rates[r] * trust
                 step = rate * slopes[k] / (1 + rate * curvature * length)
@@ -97,10 +97,11 @@ def _track(
 @record
 @dataclass(frozen=True)
 class Tracker:
-    """For each rate: the coefficients of (z, 1) for each output, and its recent losses."""
+    """For each rate: the coefficients of (z, 1) for each output, and its losses on `n_rows`."""
 
     coef: Array
     losses: Array
+    n_rows: int = 0
 
     @classmethod
     def for_view(cls, view: LinearView, earlier: "Tracker | None", fast: bool) -> "Tracker":
@@ -128,11 +129,14 @@ class Tracker:
             losses,
             errors,
         )
-        return Tracker(coef, losses), errors
+        return Tracker(coef, losses, self.n_rows + len(weights)), errors
 
-    def after_update(self) -> "Tracker":
+    def without_losses(self) -> "Tracker":
+        return Tracker(self.coef, 0 * self.losses)
+
+    def without_slowest(self) -> "Tracker":
         """Start the slowest rate again, since the model has now given the rows their due."""
-        return Tracker(np.concatenate([0 * self.coef[:1], self.coef[1:]]), self.losses)
+        return replace(self, coef=np.concatenate([0 * self.coef[:1], self.coef[1:]]))
 
     @property
     def best(self) -> Array:
@@ -140,5 +144,5 @@ class Tracker:
         if len(self.coef) == 1:
             return self.coef[0]
         losses = self.losses.copy()
-        losses[0] *= 1 - _MIN_GAIN
+        losses[0] *= 1 - _MIN_GAIN - _LUCKY_ROWS / self.n_rows
         return self.coef[losses.argmin(axis=0), np.arange(self.coef.shape[1])]

@@ -231,7 +231,7 @@ class AnnealingModel(StreamLearner):
     def _staged_levels(self) -> Iterator[list[Codebook]]:
         if not self._model.stages:
             raise ValueError("No stages were kept. Fit with keep_stages=True.")
-        return ([stage] for stage in self._model.stages)
+        return ([stage] for stage in [*self._model.stages[:-1], self._levels[-1]])
 
     def _in_units_of_X(self, level: Codebook) -> Array:
         """Return a level's prototypes as rows of X. All attributes get them from here."""

@@ -104,10 +104,10 @@ class PrototypeClusterer(
         # The labels are known, and a cluster of one row has that row for its centre anyway.
         return self.labels_ if len(self.labels_) == len(rows.y) else self._leaves(rows.X), True
 
-    def _errors(self, chunk: Samples) -> tuple[Array, None]:
+    def _errors(self, chunk: Samples) -> Array:
         # A root, so that a few far rows do not seem to be a change.
         distances = self._answer(readers.nearest, chunk.X)[:, 1:] * self._levels[-1].space.size
-        return distances**0.25, None
+        return distances**0.25
 
     def _nudged(self, rest: list[Any], new: list[Any], tracker: Any) -> tuple[PrototypeModel, None]:
         """Move each centre to the mean of its rows, these included."""

@@ -2,9 +2,10 @@
 
 from typing import Any, ClassVar
 
+from skgreedy._core.columns.fitting import without_levelling
 from skgreedy._core.parameters import Constraint
 from skgreedy._core.targets import Regressor
-from skgreedy._core.typing import Array, Data, Seed
+from skgreedy._core.typing import Array, Data, Seed, Table
 from skgreedy.annealing._base import FLAT_SIZE
 from skgreedy.annealing._kinds import PrototypeClassifier, SupervisedModel
 from skgreedy.annealing._model import readers
@@ -202,6 +203,11 @@ class ODARegressor(Regressor, _FlatPredictor):
         self.n_jobs = n_jobs
         self.random_state = random_state
         self.verbose = verbose
+
+    def _finish_call(self, table: Table, weights: Array, stream: bool) -> None:
+        # Unlike a local slope, that of a model which is one line holds beyond the data.
+        if not stream and self.n_prototypes_ == 1 and (columns := self._training_.columns):
+            self._encoder_ = without_levelling(self._encoder_, columns)
 
     def predict_gradient(self, X: Data) -> Array:
         """Return the derivative of the prediction with respect to each column.

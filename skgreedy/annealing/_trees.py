@@ -61,7 +61,7 @@ class TreeODAClassifier(PrototypeClassifier, TreeModel):
     classes_, prototype_labels_, temperature_, history_
         As in :class:`ODAClassifier`. Below the root, `history_` has one entry a level.
     stop_reason_ : str
-        "max_prototypes", "max_depth", "no_error", "no_gain" or "end_of_data".
+        "max_depth", or one of those of :class:`ODAClassifier`.
     encoded_features_, categories_, feature_importances_
         See :doc:`/tables`.
 

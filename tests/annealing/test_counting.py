@@ -156,3 +156,14 @@ def test_a_stream_keeps_the_clusters_of_rows_that_it_did_not_keep(method, first)
 @METHODS
 def test_a_given_number_has_no_evidence(method):
     assert not hasattr(getattr(ODAClusterer(4), method)(grid(2, 64)[0]), "cluster_evidence_")
+
+
+def test_a_tree_does_not_count_long_clusters_twice():
+    X = np.random.default_rng(0).normal(size=(1000, 2)) * [20, 1]
+    X[500:, 1] += 10
+    assert TreeODAClusterer(random_state=0).fit(X).n_clusters_ == 2
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_a_gaussian_that_is_rounded_to_three_values_is_one_cluster(seed):
+    assert count((np.random.default_rng(seed).normal(size=(1000, 2)) / 2).round()) == 1

@@ -174,3 +174,25 @@ def test_threads_give_the_same_model(make):
     X, y = noisy_logistic(np.random.default_rng(0), 2500)
     one, two = (make(600, n_jobs=n, random_state=0).fit(X, y).prototypes_ for n in (1, 2))
     assert len(one) > 512 and (one == two).all()
+
+
+@pytest.mark.parametrize("make", [ODAClassifier, TreeODAClassifier])
+def test_a_few_rows_do_not_make_a_large_model_by_luck(make):
+    rng, ratios = np.random.default_rng(6), []
+    for seed in range(6):
+        X = rng.normal(size=(2040, 5))
+        y = X @ rng.normal(0, 0.7, 5) + rng.logistic(size=len(X)) > 0
+        ours, line = (
+            log_loss(y[40:], model.fit(X[:40], y[:40]).predict_proba(X[40:]))
+            for model in (make(random_state=seed), LogisticRegression())
+        )
+        ratios.append(ours / line)
+    assert max(ratios) < 1.3
+
+
+def test_a_line_holds_along_a_skewed_column():
+    rng = np.random.default_rng(0)
+    X = rng.lognormal(0, 1.5, (300, 3))
+    model = ODARegressor(random_state=0).fit(X, X.sum(axis=1) + 0.1 * rng.normal(size=300))
+    far = 10 * X.max(axis=0, keepdims=True)
+    assert model.predict(far) == pytest.approx(far.sum(), rel=0.01)

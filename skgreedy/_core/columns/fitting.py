@@ -8,7 +8,7 @@ from scipy import sparse
 
 from skgreedy._core.columns.categorical import more_features
 from skgreedy._core.columns.categories import GAP, MAX_CATEGORIES, CategorySums
-from skgreedy._core.columns.encoder import EFFECT, FEATURE, MATCH, Encoder, new_features
+from skgreedy._core.columns.encoder import EFFECT, FEATURE, MATCH, VALUE, Encoder, new_features
 from skgreedy._core.columns.needs import Needs
 from skgreedy._core.columns.numeric import RANGE, NumericFitter
 from skgreedy._core.columns.projection import Projection, fit_scores, update_scores
@@ -163,6 +163,17 @@ def fit_encoder(
                 others = CategorySums.of(table[:, column], targets, weights * ~held)
                 encoder.put_effects(X, held, column, others.effects(table[held, column], sums))
     return encoder, stats, X
+
+
+def without_levelling(encoder: Encoder, stats: ColumnStatistics) -> Encoder:
+    """Lift the limits that `Needs.levels_off` has set, but not those that outliers have."""
+    features = encoder.features.copy()
+    ranges = stats.ranges[features["column"]]
+    numbers = (features["role"] == VALUE) & (features["low"] < features["high"])
+    for end, (name, free) in enumerate([("low", -np.inf), ("high", np.inf)]):
+        is_margin = np.isinf(ranges["outliers"][:, end]) & (features[name] != ranges[name])
+        features[name][numbers & is_margin] = free
+    return replace(encoder, features=features)
 
 
 def update_encoder(

@@ -159,10 +159,12 @@ class Codebook:
         names += ["models"] * (self.models is not None)
         return replace(self, **{name: getattr(self, name)[chosen] for name in names})
 
-    def with_terms(self, **fields: Array) -> "Codebook":
-        """Replace `tilt` or `models`. This keeps the metric, and so is fast enough for each row."""
-        other = object.__new__(Codebook)
-        other.__dict__.update(self.__dict__, metric=self.metric, _lines={}, **fields)
+    def with_terms(self, models: Array | None, tilt: Array | None = None) -> "Codebook":
+        """Replace two fields. This keeps the lines, and so is fast enough to do for each row."""
+        other, lines = object.__new__(Codebook), self._lines.copy()
+        if tilt is not None:
+            lines = {k: (own + tilt[self.labels]).astype(k) for k, own in lines.items()}
+        other.__dict__.update(self.__dict__, _lines=lines, models=models, tilt=tilt)
         return other
 
     def numbered(self) -> "Codebook":

@@ -43,3 +43,10 @@ class _ClusterTree(GrowingTree):
             distances = level.space.to_own(Z, points, winners)
             level = replace(level, points=points).numbered()
             self._keep(depth, level.tallied(winners, weights, distances), logs)
+            # Around long clusters, a cell holds pieces of others, which would be counted again.
+            if (
+                budget is None
+                and self.shape.depth is None
+                and not all(log.is_settled for log in logs)
+            ):
+                break

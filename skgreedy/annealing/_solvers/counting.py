@@ -19,7 +19,7 @@ _SPARE_RANK, _POWER_STEPS = 8, 3  # For the subspace iteration that finds them.
 _FAR_ROW = 10  # Times the median length. No row counts for more in that iteration.
 _STEP_ROWS = 512  # Enough to show the step that a column is rounded to.
 # So many of its gaps, and such a share, are one step. Fewer are real, as between categories.
-_MIN_STEPS, _SHARE_OF_STEPS = 3, 0.25
+_MIN_STEPS, _SHARE_OF_STEPS = 2, 0.25
 _FEW_DISTINCT = (
     32  # So few different rows are clusters by their copies. Copies of more are no news.
 )

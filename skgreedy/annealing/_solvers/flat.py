@@ -29,7 +29,9 @@ _LEAST_TUNED = 16  # Early stopping serves better than a size between this and t
 _ROWS_TO_SHARE_SCALES = 20
 _LINE_LEAVES = 0.8  # If a line leaves more of the variance, a few columns may hold the signal.
 _TUNED_LEAVES = 0.8  # Of the neighbours' error: about what tuned prototypes would leave.
-_MIN_EVIDENCE = 0.3  # The standard errors by which a model must beat the linear one.
+# The standard errors by which a model must beat the linear one: the first number, plus the second
+# over the rows. A few rows flatter the model whose stopping and calibration they have chosen.
+_MIN_EVIDENCE, _EVIDENCE_ROWS = 0.3, 60
 
 
 class _Sized(NamedTuple):
@@ -166,7 +168,8 @@ class _Search:
         ):
             return np.ones(1, bool)
         held = np.concatenate([trial.held_outputs(best.verdict.sharpness) for trial in best.trials])
-        return self._folds.evidence(self.task.loss, held, self._line.held) > _MIN_EVIDENCE
+        needed = _MIN_EVIDENCE + _EVIDENCE_ROWS / self.n_rows
+        return self._folds.evidence(self.task.loss, held, self._line.held) > needed
 
     def _finished_line(self) -> tuple[Codebook, Embedded, Log]:
         level, rows, _ = self._line

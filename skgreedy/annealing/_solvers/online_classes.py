@@ -112,7 +112,7 @@ class ClassifierStream(SupervisedStream):
             old = self._recall(rng.integers(len(self.reservoir), size=PERIOD), settings)
             self._step(old._replace(weights=old.weights / 4), n_classes, settings, rng)
         self._replay(
-            len(rows.Z) / PERIOD,
+            self._share(rows, settings),
             settings,
             rng,
             by_width(self.levels[-1].width, *_SORTED_REPLAYS) * skew,

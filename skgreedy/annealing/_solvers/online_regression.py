@@ -83,7 +83,7 @@ class RegressorStream(SupervisedStream):
         self._trim(budget, len(level), settings)
         if surprised:
             self._catch_up(settings, rng)
-        self._replay(len(rows.Z) / PERIOD, settings, rng)
+        self._replay(self._share(rows, settings), settings, rng)
 
     def _catch_up(self, settings: AnnealingSettings, rng: np.random.Generator) -> None:
         """Replay many rows, with steps that are the longer the larger the errors are."""

@@ -290,6 +290,10 @@ class SupervisedStream(Stream):
             kept = _without_idlest(self.levels[-1], excess)
             self._resize(self.levels[-1].take(kept), np.flatnonzero(kept))
 
+    def _share(self, rows: Embedded, settings: AnnealingSettings) -> float:
+        """Return what part of a whole chunk some rows are. That of a young stream is short."""
+        return min(1, len(rows.Z) / min(PERIOD, settings.memory.n_effective / 2))
+
     def _tune_on_chunk(
         self,
         level: Codebook,
@@ -301,7 +305,7 @@ class SupervisedStream(Stream):
     ) -> tuple[Codebook, Array]:
         assert self.optimizer is not None
         # Adam's step has one length whatever the rows, so a short chunk must not take all of it.
-        gain *= min(1, len(rows.Z) / min(PERIOD, settings.memory.n_effective / 2))
+        gain *= self._share(rows, settings)
         rows = rows._replace(weights=np.minimum(rows.weights, _MAX_WEIGHT))
         rate = gain * self._rate(settings)
         return self.optimizer.step(settings.task, level, rows, rate, rng, scores)

@@ -13,6 +13,7 @@ from skgreedy.annealing._model.predictor import read, route
 from skgreedy.annealing._model.space import by_width
 from skgreedy.annealing._solvers.annealer import Log
 from skgreedy.annealing._solvers.fine_tuning import Trial
+from skgreedy.annealing._solvers.flat import fit_flat
 from skgreedy.annealing._solvers.scaling import supervised_space
 from skgreedy.annealing._solvers.settings import Problem, Solution
 from skgreedy.annealing._solvers.tree_growth import GrowingTree
@@ -26,6 +27,11 @@ _LEAF_EFFORT = (1.0, 0.7)  # Narrow and wide. Wide prototypes move with their cl
 
 
 def fit_classifier_tree(problem: Problem) -> Solution:
+    (X, y, _), shape = problem.samples, problem.settings.shape
+    # An automatic tree of one level is a flat model, whose size can be chosen on held-out rows.
+    is_free = shape.is_auto and shape.depth is None and problem.settings.fine_tune
+    if is_free and not problem.start and len(shape.sizes(len(X), len(np.unique(y)))) == 1:
+        return fit_flat(problem)
     tree = _ClassifierTree(problem, partial(supervised_space, problem.samples, problem.settings))
     splits = problem.holdout.splits(1) if problem.settings.fine_tune else []
     tree.grow(splits[0] if splits else tree.no_split, not problem.holdout.is_random)

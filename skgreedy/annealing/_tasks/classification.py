@@ -152,7 +152,7 @@ class Classification(SupervisedTask):
         return LinearView(rows.Z, np.log(shares), rows.targets)
 
     def tilted(self, level: Codebook, coef: Array) -> Codebook:
-        return level.with_terms(tilt=coef)
+        return level.with_terms(None, coef)
 
     def linear_level(self, space: Space, coef: Array, rows: Embedded) -> Codebook:
         """One prototype a class. The temperature brings them as near to its mean as it can."""

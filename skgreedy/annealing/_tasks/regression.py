@@ -143,7 +143,7 @@ class Regression(SupervisedTask):
         return LinearView(rows.Z, level.blend(rows.Z), y, np.ones(y.shape))
 
     def tilted(self, level: Codebook, coef: Array) -> Codebook:
-        return level.with_terms(models=level.models + coef)
+        return level.with_terms(level.models + coef)
 
     def linear_level(self, space: Space, coef: Array, rows: Embedded) -> Codebook:
         mean, mass = cell_means(rows.Z, rows.weights, np.zeros(len(rows.Z), int), 1)

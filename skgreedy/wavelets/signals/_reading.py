@@ -47,7 +47,7 @@ def _channels_first(rows: Array, channels: str | None) -> Array:
     if channels is not None and len(shape) == 1:
         raise ValueError(
             f"channels={channels!r} needs an axis for them, but the recordings have shape {shape}. "
-            "Set channels=None, or add that axis. A single recording goes in a list."
+            "Put a single recording in a list. Otherwise add that axis, or set channels=None."
         )
     if channels is None:
         return rows[:, None]
