@@ -539,3 +539,11 @@ def test_prices_that_begin_with_a_whole_number_are_not_streamed_as_categories():
 def test_a_column_of_records_is_refused():
     with pytest.raises(TypeError, match="'pair'"):
         sg.ODAClusterer(2).fit(pl.DataFrame({"pair": [{"a": 1, "b": 2}] * 9}))
+
+
+def test_a_code_is_found_among_thousands_of_columns():
+    rng = np.random.default_rng(0)
+    X = rng.lognormal(size=(100, 3000))
+    X[::10, 7] = -9999
+    model = sg.ODAClassifier(random_state=0).fit(X, X[:, 0] > 1)
+    assert any("-9999" in name for name in model.encoded_features_)

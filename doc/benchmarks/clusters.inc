@@ -1,7 +1,7 @@
 Clustering
 ----------
 
-``python -m benchmarks.clusters synthetic_clusters real_clusters number_of_clusters``
+``python -m benchmarks.clusters synthetic_clusters real_clusters``
 
 Seconds to fit, and in brackets the inertia over ours. The synthetic sets have ten seeds.
 
@@ -19,5 +19,25 @@ MNIST, 20,000  100  0.637  29.8 (1.002)           16.6 (1.000)   2.71 (1.004)   
 =============  ===  =====  =====================  =============  ====================  ============
 
 The geometric mean of the gain on the faster of the first two peers is 5.8. On the synthetic sets every
-seed finds every true cluster, and ``n_clusters="auto"`` finds the true K; on one Gaussian it finds 1.
+seed finds every true cluster.
 faiss and a single k-means run are faster on small sets, and miss clusters.
+
+The number of clusters
+~~~~~~~~~~~~~~~~~~~~~~
+
+``python -m benchmarks.clusters labelled_sets mixtures number_of_clusters no_clusters``
+
+27 labelled sets, standardised. The sweeps try up to 25 clusters, by k-means or by full and spherical
+Gaussian mixtures, and run once.
+
+===============================  ===================  =========  ==============
+method                           adjusted Rand index  true K, %  time over ours
+===============================  ===================  =========  ==============
+``ODAClusterer()``               ARI0
+``TreeODAClusterer()``           ARI1
+``ODAClusterer().partial_fit``   ARI2
+the best silhouette              0.665                41         16
+the best BIC                     0.686                37         49
+===============================  ===================  =========  ==============
+
+MIXTURES

@@ -25,6 +25,9 @@ _UNKNOWN = np.array((np.nan, np.nan, 0, 0, (-np.inf, np.inf)), RANGE)
 _SAMPLE_ROWS = 1024
 # Past so many different values, their number tells no more about a column.
 _MANY_VALUES = 128
+# Among so many columns, hundreds look odd by chance, and none matters much alone. Only those are
+# inspected that stand out of the whole table, by so many typical ranges.
+_MANY_COLUMNS, _STANDS_OUT = 2048, 5
 
 
 class NumericFitter:
@@ -90,6 +93,10 @@ class NumericFitter:
             excess = np.maximum(known["low"] - low, high - known["high"])
             gap = outliers.widest_gap(known["n_distinct"], known["n_varied"])
             suspect = excess > np.minimum(gap, self.needs.reach) * (known["high"] - known["low"])
+            if len(columns) > max(_MANY_COLUMNS, len(table)):
+                margin = _STANDS_OUT * np.median(high - low)
+                odd = (low < np.median(low) - margin) | (high > np.median(high) + margin)
+                suspect, new = suspect & odd, new & odd
             suspect[new] = outliers.screen(
                 ordered[new], n_distinct[new], n_varied[new], self.needs.reach
             )

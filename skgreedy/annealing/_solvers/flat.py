@@ -28,6 +28,7 @@ _LEAST_TUNED = 16  # Early stopping serves better than a size between this and t
 # With fewer rows a column, scales that had seen the held-out rows would flatter the model.
 _ROWS_TO_SHARE_SCALES = 20
 _LINE_LEAVES = 0.8  # If a line leaves more of the variance, a few columns may hold the signal.
+_FAR_WIDER = 8  # With so many columns a row, a line has all the freedom that the rows can use.
 _TUNED_LEAVES = 0.8  # Of the neighbours' error: about what tuned prototypes would leave.
 # The standard errors by which a model must beat the linear one: the first number, plus the second
 # over the rows. A few rows flatter the model whose stopping and calibration they have chosen.
@@ -153,11 +154,11 @@ class _Search:
         y, weights = folds.y[held_out], self.samples.weights[held_out]
         guesses = (self.task.loss.inverse_link(self._line.held), folds.y.mean(axis=0))
         line, constant = (weights @ ((guess - y) ** 2).sum(axis=1) for guess in guesses)
+        if line >= _LINE_LEAVES * constant or self.width > _FAR_WIDER * self.n_rows:
+            return bool(line < _LINE_LEAVES * constant)
         z = self._line.rows.Z[:, :-1]
         votes = [neighbour_losses(z, folds.y, split) for split in self.splits]
-        return bool(
-            line < min(_TUNED_LEAVES * weights @ np.concatenate(votes), _LINE_LEAVES * constant)
-        )
+        return bool(line < _TUNED_LEAVES * weights @ np.concatenate(votes))
 
     def _gains_on_line(self, best: _Sized) -> Array:
         """Return whether each output, or all of them, are clearly better than the linear model."""
