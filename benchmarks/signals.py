@@ -82,14 +82,23 @@ def summarise(results):
             print(f"  {kind:<12}accuracy {accuracy:.2f}  time {geometric_mean(ratios):.2f}x")
 
 
-def archive():
-    """The peers run once, on one seed: MultiRocket-Hydra takes minutes on some sets."""
-    summarise({n: compare_on(n, ["ours"]) | compare_on(n, ["ridge", *PEERS], 1) for n in UCR})
+def minirocket():
+    summarise({n: compare_on(n, ["ours", "ridge"]) | compare_on(n, ["MiniRocket"], 1) for n in UCR})
+
+
+def hydra(names=UCR):
+    """It takes minutes on the larger sets, so it runs once."""
+    summarise({n: compare_on(n, ["ours"]) | compare_on(n, ["Hydra"], 1) for n in names})
+
+
+def hydra_on_small_sets():
+    hydra([name for name in UCR if load(name)[0].size + load(name)[2].size < 100_000])
 
 
 def speech_and_sensors():
     for name in "fsdd", *CHANNELS:
-        compare_on(name, ["ours", "ridge", "MiniRocket"])
+        compare_on(name, ["ours"])
+        compare_on(name, ["MiniRocket"], 1)
 
 
 def _calls(make, X, run):
@@ -137,4 +146,11 @@ def long_recordings():
 if __name__ == "__main__":
     # aeon's classifiers set numba and PyTorch to `n_jobs` threads, and this holds BLAS to match.
     with threadpool_limits(1):
-        main(archive, speech_and_sensors, transformers, long_recordings)
+        main(
+            minirocket,
+            hydra,
+            hydra_on_small_sets,
+            speech_and_sensors,
+            transformers,
+            long_recordings,
+        )

@@ -58,6 +58,7 @@ def _families(n_classes: int) -> dict[str, tuple[Any, Any, list[Any]]]:
     """Return, by family, the peer, the peer for streams, and our models."""
     network = MLPRegressor(early_stopping=True)
     regressors = [
+        sg.OrthogonalGreedyRegressor(),
         sg.OrthogonalGreedyRegressor(dictionary="relu"),
         sg.RelaxedGreedyRegressor(),
         sg.PureGreedyRegressor(),

@@ -134,7 +134,9 @@ def rows_to_recover(model):
 
 @each(CLASSIFIERS[:2])
 def test_a_shorter_half_life_recovers_sooner(model):
-    counts = [rows_to_recover(clone(model).set_params(half_life=h)) for h in (20, 100, 1500, "auto")]
+    counts = [
+        rows_to_recover(clone(model).set_params(half_life=h)) for h in (20, 100, 1500, "auto")
+    ]
     assert counts[0] < counts[1] < min(counts[2], 400)
     assert counts[3] < counts[2]
 
