@@ -20,6 +20,7 @@ from skgreedy._core import saving
 FOLDER = Path(__file__).parent / "saved"
 FIXTURES = runpy.run_path(str(FOLDER / "make_fixtures.py"))
 X, y, MODELS, answers = (FIXTURES[name] for name in ("X", "y", "MODELS", "answers"))
+without_waiting_rows = FIXTURES["without_waiting_rows"]
 EVERY = pytest.mark.parametrize("model", MODELS.values(), ids=MODELS)
 LEARNERS = {name: m for name, m in MODELS.items() if hasattr(m, "warm_start")}
 
@@ -32,16 +33,6 @@ def assert_same(found, expected, name=""):
         np.testing.assert_allclose(found, expected, rtol=1e-4, atol=1e-5, err_msg=name)
     else:
         np.testing.assert_array_equal(found, expected, err_msg=name)
-
-
-def _without_waiting_rows(model):
-    """In format 1, the rows that waited for their chunk had no say in the answers."""
-    model = copy.deepcopy(model)
-    last = model[-1] if hasattr(model, "steps") else model
-    last.__dict__.pop("_preview_", None)
-    if hasattr(last, "_training_"):
-        last._training_.chunker.waiting.clear()
-    return model
 
 
 def arrays_in(value):
@@ -99,7 +90,7 @@ def test_models_of_every_format_open_whole_and_learn_on(path, history):
         saved, expected, later_score = pickle.load(file)[history]
     # Saved again, in the present format.
     model = pickle.loads(pickle.dumps(pickle.loads(saved)))
-    found = answers(_without_waiting_rows(model) if path.parent.name == "format_1" else model)
+    found = answers(without_waiting_rows(model))
     if "classes_" in expected and "apply" in expected:
         # In format 1, `apply` could name a prototype of another class than `predict`.
         agreed = expected["prototype_labels_"][expected["apply"]] == expected["predict"]
@@ -115,7 +106,7 @@ def test_small_models_of_format_1_open(path):
     rows = np.sin(np.arange(1181, 1201)[:, None] * np.sqrt([2, 3, 5, 7]))
     for model, expected in pickle.loads(path.read_bytes()):
         method = next(m for m in ("predict_proba", "predict", "transform") if hasattr(model, m))
-        assert_same(getattr(_without_waiting_rows(model), method)(rows), expected)
+        assert_same(getattr(without_waiting_rows(model), method)(rows), expected)
 
 
 @EVERY

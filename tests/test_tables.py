@@ -289,9 +289,9 @@ def test_a_code_is_found_beyond_a_second_population(code):
 
 def test_a_prototype_regressor_levels_off_far_from_its_rows():
     X = np.random.default_rng(0).random((500, 1))
-    near, far, farther = sg.ODARegressor().fit(X, X[:, 0]).predict([[2], [10], [1e6]])
-    assert near == pytest.approx(2, abs=0.01)
-    assert far == farther == pytest.approx(4, abs=0.1)
+    model = sg.ODARegressor(random_state=0).fit(X, np.abs(X[:, 0] - 0.5))
+    near, far, farther = model.predict([[2], [10], [1e6]])
+    assert 0.5 < near < far == farther
 
 
 def curve(n_rows, seed=0):

@@ -33,11 +33,13 @@ Gaussian mixtures, and run once.
 ===============================  ===================  =========  ==============
 method                           adjusted Rand index  true K, %  time over ours
 ===============================  ===================  =========  ==============
-``ODAClusterer()``               ARI0
-``TreeODAClusterer()``           ARI1
-``ODAClusterer().partial_fit``   ARI2
+``ODAClusterer()``               0.722                68         1
+``TreeODAClusterer()``           0.722                68         2.4
+``ODAClusterer().partial_fit``   0.713                65         5.7
 the best silhouette              0.665                41         16
 the best BIC                     0.686                37         49
 ===============================  ===================  =========  ==============
 
-MIXTURES
+On 100 generated mixtures of unequal size, spread and length, in 1 to 1,000 columns, the index is 0.97
+and 93 get their true K. So do the six synthetic sets above, raw and standardised, on ten seeds. Of 320
+Gaussians and uniform boxes, NOCL give one cluster.

@@ -32,4 +32,6 @@ speed up the fit of a flat prototype model, whose steps are too short to share.
 
 ``python -m benchmarks.tables against_linear``
 
-AGAINST_LINEAR
+On 24 of the 25 raw tables, the worst of five seeds of ``ODAClassifier`` or ``ODARegressor`` has at most
+1.023 of the loss of a one-hot encoder with ``LogisticRegression`` or ``RidgeCV``. On hypothyroid it has
+1.12. A class's mean predicted rate is within 7% of its rate in training.

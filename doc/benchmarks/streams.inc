@@ -1,10 +1,37 @@
 Streams
 -------
 
-Classifiers
-~~~~~~~~~~~
+Drift
+~~~~~
 
-``python -m benchmarks.streams classifiers row_by_row_peers single_rows``
+``python -m benchmarks.streams drift steady_streams``
+
+Each row is predicted and then learned, in one call each. Accuracy in %, of
+``ODAClassifier(half_life="auto")`` and of river 0.28's ``ARFClassifier``. The generated streams are
+river's, with 12,000 rows and a new concept every 3,000.
+
+=================  ====  =====  =====================
+stream             ours  river  repeat the last label
+=================  ====  =====  =====================
+electricity        91.6  85.6   85.3
+weather            79.7  78.1   68.0
+SEA, abrupt        86.5  84.5   53.5
+SEA, gradual       85.6  84.2   53.4
+Sine, abrupt       95.4  92.5   50.6
+Sine, gradual      85.3  84.5   50.6
+Agrawal, abrupt    90.7  80.2   52.7
+Agrawal, gradual   85.5  78.2   52.3
+RBF, abrupt        88.2  71.3   27.4
+RBF, gradual       86.1  70.8   27.1
+=================  ====  =====  =====================
+
+river is 4 to 7 times as fast: it takes about 0.08 ms a row, and we take 0.3 to 0.5 ms. The defaults were
+chosen with the first 9,000 rows of electricity and weather in view. STEADY
+
+One pass
+~~~~~~~~
+
+``python -m benchmarks.streams classifiers single_rows``
 
 Accuracy in % after one shuffled pass in batches of 256, and in brackets the seconds that it took. The
 tuned MLP has ``batch_size=32, learning_rate_init=0.005``, and SGD has ``average=True``.
@@ -12,76 +39,47 @@ tuned MLP has ``batch_size=32, learning_rate_init=0.005``, and SGD has ``average
 ========================  ============  ============  ============
 model                     satimage      letter        MNIST pixels
 ========================  ============  ============  ============
-``ODAClassifier``         89.7 (0.033)  95.6 (0.074)  97.06 (0.96)
-``MLPClassifier``         77.3 (0.027)  54.6 (0.090)  93.6 (0.53)
-``MLPClassifier``, tuned  84.8 (0.040)  82.2 (0.142)  95.9 (1.07)
-``SGDClassifier``         80.4 (0.024)  68.2 (0.256)  91.0 (1.04)
+``ODAClassifier``         90.0 (0.13)   95.0 (0.31)   97.3 (3.1)
+``MLPClassifier``         77.3 (0.043)  54.6 (0.21)   93.6 (1.1)
+``MLPClassifier``, tuned  84.8 (0.083)  82.2 (0.40)   95.9 (2.0)
+``SGDClassifier``         80.4 (0.046)  68.2 (0.63)   91.0 (2.1)
 ========================  ============  ============  ============
 
-As geometric means, we take in 0.81 times the rows a second of the default MLP, and 1.37 times those of
-the tuned one. We have 400 to 750 prototypes where it has 100 neurons, and replay remembered rows. Raw
-tables score within 0.3 points of standardised ones.
+As geometric means, we take in 0.44 times the rows a second of the default MLP, and 0.82 times those of
+the tuned one. We have 400 to 750 prototypes where it has 100 neurons, replay remembered rows, and keep
+``prototype_table`` up to date. Raw tables score within 0.4 points of standardised ones. On single rows
+of letter, ``predict`` is 2.5 times as fast as ``SGDClassifier``'s, and ``partial_fit`` 98 times.
 
-Two peers take one row at a time. They are given the first 5,000 rows of MNIST, and all are scored on
-2,000 test rows.
+``python -m benchmarks.streams against_fit``
 
-========================================  ========  ======  =====  ==============
-..                                        satimage  letter  MNIST  geometric mean
-========================================  ========  ======  =====  ==============
-our accuracy, %                           89.7      95.8    91.6
-river's ``AMFClassifier``, %              89.1      90.1    80.2
-our speed over river's                    7.0       11.5    32     13.7
-our speed over Mavridis & Baras' package  36        176     11     41
-========================================  ========  ======  =====  ==============
+AGAINST_FIT
 
-On single rows of letter, ``predict`` is 7.6 times as fast as ``SGDClassifier``'s, and ``partial_fit`` 97
-times.
-
-``python -m benchmarks.streams pipelines sorted_and_drifting ten_million_rows``
+``python -m benchmarks.streams pipelines sorted_and_drifting``
 
 =====================================================  ===========
 one pass of MNIST                                      accuracy, %
 =====================================================  ===========
-``ScatteringFeatures`` and ``ODAClassifier``           98.70
-the tree pipeline                                      97.90
-pixels, sorted by class                                94.6
+``ScatteringFeatures`` and ``ODAClassifier``           98.76
+the tree pipeline                                      98.03
+pixels, sorted by class                                94.2
 pixels, ``half_life=2000``, after 30,000 rows          95.7
-the same, ten half-lives after the labels swap places  95.5
+the same, ten half-lives after the labels swap places  95.8
 =====================================================  ===========
-
-Over ten million rows of 16 columns, each million takes 6.5 to 7.2 s, resident memory does not change,
-and the saved model stays under 800 kB.
 
 Clusters
 ~~~~~~~~
 
-``python -m benchmarks.streams clusters``
+``python -m benchmarks.streams clusters patches``
 
-The inertia of one pass of ``ODAClusterer`` over that of ``MiniBatchKMeans``, which is 3 to 5 times as
-fast on shuffled rows and 3 to 17 times on sorted ones.
+The inertia of one pass of ``ODAClusterer`` over that of ``MiniBatchKMeans``, which is 4 to 6 times as
+fast on shuffled rows and 4 to 19 times on sorted ones.
 
 ========  ====  ====  ====  =========  ====  ======
 order     s1    s4    a3    unbalance  d31   birch1
 ========  ====  ====  ====  =========  ====  ======
 shuffled  0.81  0.94  0.76  0.57       0.88  0.83
-sorted    0.14  0.45  0.16  0.02       0.19  0.33
+sorted    0.14  0.45  0.16  0.01       0.19  0.31
 ========  ====  ====  ====  =========  ====  ======
 
-Regression
-~~~~~~~~~~
-
-``python -m benchmarks.greedy streams one_row long_stream``
-
-With ``dictionary="relu"``. RMSE on standardised columns, and in brackets the seconds.
-
-=======================================  =============  ==================  ===========
-model                                    kin8nm         california_housing  protein
-=======================================  =============  ==================  ===========
-``OrthogonalGreedyRegressor``, one pass  0.0746 (0.33)  0.532 (1.5)         4.16 (2.6)
-``OrthogonalGreedyRegressor``, ``fit``   0.0724 (1.4)   0.507 (1.9)         3.92 (4.6)
-``MLPRegressor``, one pass               0.200 (0.02)   0.778 (0.04)        5.07 (0.09)
-=======================================  =============  ==================  ===========
-
-Against ``SGDRegressor``, a one-row ``predict`` is 4 times as fast, and ``partial_fit`` 1.7 to 2.1 times,
-depending on the run. A long stream speeds up, from 23 µs a row over the first 250,000 rows to
-3 µs after a million.
+On 200,000 colour patches of 6 x 6 with K = 256, ``ODAClusterer`` has 0.95 of its inertia in 3.1 times
+its time, and ``TreeODAClusterer`` 0.98 in 1.6 times.

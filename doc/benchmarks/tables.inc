@@ -16,7 +16,6 @@ model                      fit: loss  fit: time  stream: loss  stream: time
 ODAClassifier              0.98       0.94       0.98          0.91
 TreeODAClassifier          1.00       0.91       0.99          0.92
 ODARegressor               0.99       0.88       0.99          0.84
-OrthogonalGreedyRegressor  1.00       0.88       1.00          0.92
 RelaxedGreedyRegressor     0.99       0.73       1.00          0.82
 PureGreedyRegressor        1.03       0.91       0.99          0.88
 =========================  =========  =========  ============  ============

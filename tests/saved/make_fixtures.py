@@ -1,9 +1,10 @@
 """Save one set of fixtures with the release that is installed: `python make_fixtures.py FORMAT`.
 
-It uses only public names. A file holds, for each history, the
-pickled model, its answers, and its score after it has learned more rows.
+A file holds, for each history, the pickled model,
+its answers, and its score after it has learned more rows.
 """
 
+import copy
 import lzma
 import pickle
 import sys
@@ -55,6 +56,15 @@ def answers(model):
     return found | {name: getattr(model, name) for name in names if hasattr(model, name)}
 
 
+def without_waiting_rows(model):
+    """Rows that wait are learned after loading, so their effect depends on release and machine."""
+    model = copy.deepcopy(model)
+    last = model[-1] if hasattr(model, "steps") else model
+    if last.__dict__.pop("_preview_", None):
+        last._training_.chunker.waiting.clear()
+    return model
+
+
 def learn_on(model, history):
     rows = slice(max(HISTORIES[history]), max(HISTORIES[history]) + N_MORE_ROWS)
     return model.partial_fit(X[rows], y[rows])
@@ -67,7 +77,7 @@ def saved(model, history):
     if stop:
         model.partial_fit(X[n_fitted:stop], y[n_fitted:stop])
     state = pickle.dumps(model)
-    before, after = answers(pickle.loads(state)), learn_on(model, history)
+    before, after = answers(without_waiting_rows(pickle.loads(state))), learn_on(model, history)
     return state, before, after.score(X[-2000:], y[-2000:]) if hasattr(after, "score") else None
 
 

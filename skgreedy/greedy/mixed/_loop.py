@@ -61,7 +61,9 @@ def _project(
     products = hessian @ weights - members @ gradient + strength * prior
     tie = total * (hessian.trace() + strength)
     factor = np.linalg.cholesky(hessian + strength * np.eye(len(prior)) + tie)
-    return nnls(factor.T, solve_triangular(factor, products + tie, lower=True))[0]
+    # SciPy 1.13 solves to an absolute tolerance, and would take a small system for zero.
+    size = factor[0, 0]
+    return nnls(factor.T / size, solve_triangular(factor, products + tie, lower=True) / size)[0]
 
 
 class Loop:
