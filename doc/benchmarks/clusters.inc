@@ -42,4 +42,4 @@ the best BIC                     0.686                37         49
 
 On 100 generated mixtures of unequal size, spread and length, in 1 to 1,000 columns, the index is 0.97
 and 93 get their true K. So do the six synthetic sets above, raw and standardised, on ten seeds. Of 320
-Gaussians and uniform boxes, NOCL give one cluster.
+Gaussians and uniform boxes, 318 give one cluster.

@@ -52,7 +52,17 @@ of letter, ``predict`` is 2.5 times as fast as ``SGDClassifier``'s, and ``partia
 
 ``python -m benchmarks.streams against_fit``
 
-AGAINST_FIT
+The loss after one pass in batches of 1,024, over that of ``fit``, on the raw tables of 4,000 rows or
+more. The greedy models fit afresh up to 4,096 rows, and fall behind only on the longest tables.
+
+==========================  ==============  ========
+model                       geometric mean  at worst
+==========================  ==============  ========
+OrthogonalGreedyRegressor   1.03            1.10
+OrthogonalGreedyClassifier  1.13            2.4
+ODARegressor                1.13            1.4
+ODAClassifier               1.48            2.0
+==========================  ==============  ========
 
 ``python -m benchmarks.streams pipelines sorted_and_drifting``
 
