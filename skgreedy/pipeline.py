@@ -84,7 +84,7 @@ class StreamingPipeline(Estimator, Pipeline):
 
     Until then the pipeline keeps the rows, and predicts with a provisional model: all steps start
     again from the kept rows each time that their count has grown by about a fifth, and in between
-    the last step learns on. These counts are fixed, so it does not matter how the stream is cut.
+    the last step learns on. These counts are fixed, so the batch sizes do not matter.
     Once it has begun, `partial_fit` refuses a change to `warmup` or to a transformer's parameters.
 
     Parameters

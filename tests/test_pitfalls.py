@@ -238,7 +238,7 @@ def test_verbose_shows_a_bar_and_is_otherwise_silent(model, capsys):
     answer(clone(model).fit(X, y), X)
     assert capsys.readouterr() == ("", "")
     answer(clone(model).set_params(verbose=True).fit(X, y), X)
-    assert "it/s" in capsys.readouterr().err
+    assert "100%|" in capsys.readouterr().err
 
 
 @PREDICTORS

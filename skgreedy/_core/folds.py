@@ -5,11 +5,20 @@ from collections.abc import Sequence
 import numpy as np
 
 from skgreedy._core.holdout import Split
+from skgreedy._core.limits import check_memory
 from skgreedy._core.losses import Loss
 from skgreedy._core.typing import Array
 
 # Under a robust loss, the typical loss of a row counts none above this quantile.
 ROBUST_QUANTILE = 0.8
+# A fit holds at least so many bytes for each row and output: targets, and each fold's predictions.
+_BYTES_A_TARGET = 32
+
+
+def check_room(n_rows: int, n_outputs: int) -> None:
+    """Refuse targets whose folds would not fit in memory, before any table of them is made."""
+    what = f"Fitting {n_rows:,} samples with {n_outputs:,} classes or outputs"
+    check_memory(_BYTES_A_TARGET * n_rows * n_outputs, what, "Use fewer of either, or partial_fit.")
 
 
 class Folds:
@@ -24,6 +33,12 @@ class Folds:
         ]
         every = np.concatenate(self.held_out)
         self.held_y, self.held_weights = loss.tempered(y[every]), self.weights[every]
+        self._loss, self._every = loss, every
+
+    def metric(self, held: Array) -> float:
+        """Return the held-out error for the progress bar."""
+        levelled = self.levelled(self._loss, held)
+        return self._loss.metric(self.y[self._every], levelled, self.held_weights)
 
     def gather(self, outputs: Sequence[Array]) -> Array:
         """Return each fold's outputs on its own held-out rows."""

@@ -1,14 +1,16 @@
 """Which rows are held out: the one meaning of `cv` and `groups`."""
 
 from dataclasses import dataclass
+from itertools import islice
 from numbers import Integral
 from typing import Any
 
 import numpy as np
 from scipy import sparse
-from sklearn.model_selection import check_cv
+from sklearn.model_selection import BaseCrossValidator, check_cv
 from sklearn.utils import check_consistent_length, column_or_1d
 
+from skgreedy._core.limits import check_limit
 from skgreedy._core.parallel import row_blocks
 from skgreedy._core.typing import Array, Data, Table
 
@@ -21,6 +23,13 @@ _N_CROSS_FITS = 5
 _MIN_DISTINCT_ROWS = 20
 # So are they if more than this share of them has another y.
 _MAX_DISAGREEMENT = 0.1
+# Each split has a model, and all of them are in memory together.
+_MAX_SPLITS = 1000
+
+
+def _check_n_splits(count: int) -> None:
+    cure = "Use fewer, such as cv=5, or leave cv at None."
+    check_limit(count, _MAX_SPLITS, "cv gives {} splits or more", cure)
 
 
 def _hashes(X: Table) -> Array:
@@ -95,9 +104,11 @@ class Holdout:
         strata = self.strata[self.kept]
         if self.cv is None or isinstance(self.cv, Integral):
             default = max(5, round(np.sqrt(len(strata)) / _FOLD_SIZE))
-            n_folds, rng = int(self.cv or default), np.random.default_rng(self.seed)
+            n_folds = min(int(self.cv or default), len(strata))
+            rng = np.random.default_rng(self.seed)
             folds = _deal(self._groups(), strata, n_folds, rng)
             used = range(min(self.cv or n_default_folds, folds.max() + 1))
+            _check_n_splits(len(used))
             splits = [(np.flatnonzero(folds != k), np.flatnonzero(folds == k)) for k in used]
         else:
             splits = sorted(self._splits_of_cv(), key=lambda split: -len(split[0]))
@@ -126,8 +137,13 @@ class Holdout:
     def _splits_of_cv(self) -> list[Split]:
         rows, position = np.arange(len(self.kept)), np.cumsum(self.kept) - 1
         y = self.y[:, 0] if self.y.shape[1:] == (1,) else self.y
+        if isinstance(self.cv, BaseCrossValidator):
+            # Making that many splits of a large X would itself fill the memory.
+            _check_n_splits(self.cv.get_n_splits(self.X, y, self.groups) or 0)
+        cv = self.cv if hasattr(self.cv, "split") else islice(self.cv, _MAX_SPLITS + 1)
         splits = []
-        for parts in check_cv(self.cv).split(self.X, y, self.groups):
+        for count, parts in enumerate(check_cv(cv).split(self.X, y, self.groups), 1):
+            _check_n_splits(count)
             train, test = (position[rows[part][self.kept[part]]] for part in parts)
             if len(train) and len(test):
                 splits.append((train, test))

@@ -21,6 +21,7 @@ from skgreedy._core.columns.values import CATEGORY
 from skgreedy._core.drift import Memory
 from skgreedy._core.holdout import Holdout
 from skgreedy._core.parallel import row_blocks
+from skgreedy._core.progress import fit_bar
 from skgreedy._core.rollback import all_or_nothing
 from skgreedy._core.samples import Samples
 from skgreedy._core.saving import record
@@ -68,6 +69,8 @@ class Learner(Estimator, ABC):
     """
 
     _fixed_parameters: ClassVar[tuple[str, ...]] = ("categorical_features",)
+    # What the progress bar calls one unit of the model's size.
+    _size_noun: ClassVar[str]
     warm_start: bool
     random_state: Seed
     verbose: bool
@@ -91,6 +94,10 @@ class Learner(Estimator, ABC):
     @abstractmethod
     def _typical_rows(self, count: int, rng: np.random.Generator) -> Array:
         """Return the features of up to `count` rows like the training rows, in random order."""
+
+    @abstractmethod
+    def _report_size(self) -> None:
+        """Give the size of `_model_` to the progress bar."""
 
     def _subspace(self, rows: Samples, holdout: Holdout, stream: bool) -> Projection | None:
         """Return what to reduce wide sparse rows to, unless that is scores for their targets."""
@@ -121,18 +128,26 @@ class Learner(Estimator, ABC):
         seed = self._training_.seed if same_run else draw_seed(self.random_state)
         holdout = self._holdout(cv, Samples(table, y, weights), groups, seed)
         rows = self._weighted(table, y, weights)
-        wide, earlier = is_wide(table, stream=False), self.__dict__.get("_encoder_")
-        encoder, columns, features = self._fit_encoder(rows, holdout, wide, stream=False)
-        if earlier and not encoder.has_features_of(earlier):
-            start = None
-        self._encoder_, self._schema_ = encoder, self._schema_.keeping(encoder.codes)
-        self._model_, state = self._solve(rows._replace(X=features), holdout, seed, start)
-        past = Memory(len(rows.y)), float(weights.sum())
-        self._training_ = TrainingState(
-            state, Chunker(_RELEASED_BY_FIT), seed, number, columns.keeping(encoder), None, *past
-        )
-        self._finish_call(table, weights, stream=False)
-        self._count_fitted_rows(rows)
+        with fit_bar(self.verbose, self._size_noun, "preparing"):
+            wide, earlier = is_wide(table, stream=False), self.__dict__.get("_encoder_")
+            encoder, columns, features = self._fit_encoder(rows, holdout, wide, stream=False)
+            if earlier and not encoder.has_features_of(earlier):
+                start = None
+            self._encoder_, self._schema_ = encoder, self._schema_.keeping(encoder.codes)
+            self._model_, state = self._solve(rows._replace(X=features), holdout, seed, start)
+            past = Memory(len(rows.y)), float(weights.sum())
+            self._training_ = TrainingState(
+                state,
+                Chunker(_RELEASED_BY_FIT),
+                seed,
+                number,
+                columns.keeping(encoder),
+                None,
+                *past,
+            )
+            self._finish_call(table, weights, stream=False)
+            self._count_fitted_rows(rows)
+            self._report_size()
         return self
 
     def _holdout(self, cv: Any, rows: Samples, groups: Data, seed: int) -> Holdout:

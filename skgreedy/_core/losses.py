@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy.special import xlogy
 
+from skgreedy._core.progress import name_loss
 from skgreedy._core.typing import Array
 
 # A curvature is raised so that no row asks for a longer Newton step than this.
@@ -14,6 +15,10 @@ _LONGEST_STEP = 3.0
 _LEAST_LOG = -30.0
 # Huber's loss is quadratic up to so many median errors, about two standard deviations.
 _HUBER_WIDTH = 3.0
+
+
+def _mean(values: Array, weights: Array) -> float:
+    return float((weights @ values).mean() / weights.sum())
 
 
 class Loss(ABC):
@@ -27,6 +32,8 @@ class Loss(ABC):
     is_robust = False
     # Whether the best constant to add depends on the errors' spread, which training understates.
     shifts_with_spread = False
+    # What `metric` returns.
+    metric_name = "loss"
 
     @abstractmethod
     def __call__(self, y: Array, predicted: Array) -> Array: ...
@@ -59,6 +66,14 @@ class Loss(ABC):
         """Return the weighted sum over rows and outputs, for shapes (n_samples, n_outputs)."""
         return float((weights @ self(y, predicted)).sum())
 
+    def metric(self, y: Array, predicted: Array, weights: Array) -> float:
+        """Return the error as users know it. With `has_units`, it is in the units of y."""
+        return _mean(self(y, predicted), weights)
+
+    def name_on_bar(self, units: Array | None = None) -> None:
+        """Have the progress bar show `metric`, of outputs that were divided by `units`."""
+        name_loss(f"validation {self.metric_name}", units if self.has_units else None)
+
     def shift(self, y: Array, predicted: Array, weights: Array) -> Array:
         """Return the constants that are best added to the predictions."""
         shift = np.zeros(y.shape[1])
@@ -76,6 +91,7 @@ class Loss(ABC):
 
 class HalfSquaredError(Loss):
     is_quadratic = True
+    metric_name = "RMSE"
 
     def __call__(self, y: Array, predicted: Array) -> Array:
         return (predicted - y) ** 2 / 2
@@ -85,6 +101,9 @@ class HalfSquaredError(Loss):
 
     def derivatives(self, y: Array, predicted: Array) -> tuple[Array, Array]:
         return (errors := predicted - y), np.ones_like(errors)
+
+    def metric(self, y: Array, predicted: Array, weights: Array) -> float:
+        return _mean((predicted - y) ** 2, weights) ** 0.5
 
 
 def typical_size(errors: Array) -> Array:
@@ -105,6 +124,7 @@ class Huber(Loss):
 
     width: Array | float = 1.0
     is_robust = True
+    metric_name = "MAE"
 
     def __call__(self, y: Array, predicted: Array) -> Array:
         slopes = np.clip(predicted - y, -self.width, self.width)
@@ -120,6 +140,9 @@ class Huber(Loss):
     def constant(self, y: Array, weights: Array) -> Array:
         return _quantiles(y, 0.5, weights)
 
+    def metric(self, y: Array, predicted: Array, weights: Array) -> float:
+        return _mean(np.abs(predicted - y), weights)
+
 
 @dataclass(frozen=True)
 class Pinball(Huber):
@@ -127,6 +150,7 @@ class Pinball(Huber):
 
     quantile: float = 0.5
     shifts_with_spread = True
+    metric_name = "pinball loss"
 
     def _slopes(self, errors: Array) -> Array:
         scale = self.width / (_HUBER_WIDTH * 4 * self.quantile * (1 - self.quantile))
@@ -149,11 +173,15 @@ class Pinball(Huber):
     def constant(self, y: Array, weights: Array) -> Array:
         return _quantiles(y, self.quantile, weights)
 
+    def metric(self, y: Array, predicted: Array, weights: Array) -> float:
+        return _mean(((predicted > y) - self.quantile) * (predicted - y), weights)
+
 
 class HalfPoissonDeviance(Loss):
     """The raw prediction is the logarithm of the mean."""
 
     has_units = False
+    metric_name = "deviance"
 
     def inverse_link(self, predicted: Array) -> Array:
         return np.exp(np.minimum(predicted, np.log(np.finfo(predicted.dtype).max) / 2))
@@ -169,11 +197,15 @@ class HalfPoissonDeviance(Loss):
         means = weights @ y / weights.sum()
         return np.log(means, out=np.full(len(means), _LEAST_LOG), where=means > 0)
 
+    def metric(self, y: Array, predicted: Array, weights: Array) -> float:
+        return 2 * super().metric(y, predicted, weights)
+
 
 class LogLoss(Loss):
     """y has one column a class, and a row one loss. Of two classes, only the second is given."""
 
     has_units = False
+    metric_name = "log loss"
 
     def tempered(self, y: Array) -> Array:
         # Laplace's rule, as in Platt scaling: a few rows without an error do not prove certainty.

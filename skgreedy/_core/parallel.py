@@ -11,6 +11,8 @@ from joblib import Parallel, delayed, effective_n_jobs
 from joblib.parallel import ThreadingBackend, get_active_backend
 from threadpoolctl import ThreadpoolController
 
+from skgreedy._core.progress import muted
+
 Task = TypeVar("Task")
 Result = TypeVar("Result")
 ThreadMap = Callable[[Callable[[Any], Any], Iterable[Any]], list[Any]]
@@ -84,7 +86,7 @@ one_blas_thread = _SharedBlasLimit().use
 def thread_map(n_jobs: int | None) -> Iterator[ThreadMap]:
     """Give a `map` for many short tasks that share their memory, whatever joblib's back end."""
     if (n_threads := effective_n_jobs(n_jobs)) == 1:
-        yield lambda function, tasks: list(map(function, tasks))
+        yield lambda function, tasks: list(map(partial(_run_muted, function), tasks))
         return
     with ThreadPoolExecutor(n_threads) as threads:
         yield lambda function, tasks: list(
@@ -92,9 +94,15 @@ def thread_map(n_jobs: int | None) -> Iterator[ThreadMap]:
         )
 
 
+def _run_muted(function: Callable[[Task], Result], task: Task) -> Result:
+    """Wherever a task runs, it leaves the progress bar to its caller."""
+    with muted():
+        return function(task)
+
+
 def _run_on_one_blas_thread(function: Callable[[Task], Result], task: Task) -> Result:
     with one_blas_thread():
-        return function(task)
+        return _run_muted(function, task)
 
 
 def map_tasks(
@@ -106,7 +114,7 @@ def map_tasks(
     stays limited until the iterator is used up or dropped, so do not store it.
     """
     if len(tasks) < 2 or effective_n_jobs(n_jobs) == 1:
-        yield from map(function, tasks)
+        yield from map(partial(_run_muted, function), tasks)
         return
     run = partial(_run_on_one_blas_thread, function)
     backend, _ = get_active_backend(prefer="threads")

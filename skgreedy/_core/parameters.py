@@ -8,6 +8,9 @@ from typing import Any
 
 import numpy as np
 
+# Each job may be a thread, of which a system grants some thousands.
+_MAX_JOBS = 4096
+
 
 @dataclass(frozen=True)
 class Constraint:
@@ -78,7 +81,10 @@ COMMON_CONSTRAINTS = {
         lambda v: not isinstance(v, str) and hasattr(v, "__len__"),
     ),
     "n_jobs": NONE
-    | Constraint("an integer other than 0", lambda v: _is_number(v, Integral) and v != 0),
+    | Constraint(
+        f"an integer other than 0, up to {_MAX_JOBS} (-1 uses every core)",
+        lambda v: _is_number(v, Integral) and 0 != v <= _MAX_JOBS,
+    ),
     "random_state": NONE | integer(0, 2**32 - 1) | instance_of(np.random.RandomState),
     "verbose": FLAG | integer(0),
     "warm_start": FLAG,

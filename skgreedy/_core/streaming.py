@@ -19,7 +19,7 @@ from skgreedy._core.columns.reading import read_table
 from skgreedy._core.drift import Memory
 from skgreedy._core.learner import Learner, TrainingState
 from skgreedy._core.parameters import AUTO, NONE, Constraint, real
-from skgreedy._core.progress import progress
+from skgreedy._core.progress import fit_bar, muted, report
 from skgreedy._core.rollback import all_or_nothing, sparing_arrays
 from skgreedy._core.samples import Samples
 from skgreedy._core.tracking import LinearView, Tracker
@@ -136,13 +136,17 @@ class StreamLearner(Learner):
             self._training_ = replace(self._training_, seed=seed, random_state=number)
         chunker = self._training_.chunker.copy()
         self._training_ = self._training_.with_chunker(chunker)
-        chunks = chunker.feed(self._weighted(table, y, weights), self._growth, self._period)
-        for chunk in progress(chunks, self.verbose and len(y) > _MIN_ROWS_FOR_BAR, "Chunks"):
-            if not self._refit_young_stream(chunk):
-                self._learn_chunk(Samples(*chunk))
-        self._forget_unused_names()
-        self._begin_preview(earlier)
-        self._finish_call(table, weights, stream=True)
+        rows, n_before = self._weighted(table, y, weights), chunker.n_released + chunker.n_waiting
+        with fit_bar(self.verbose, self._size_noun, "streaming", len(y) > _MIN_ROWS_FOR_BAR):
+            for chunk in chunker.feed(rows, self._growth, self._period):
+                with muted():
+                    if not self._refit_young_stream(chunk):
+                        self._learn_chunk(Samples(*chunk))
+                report(done=(chunker.n_released - n_before) / len(rows.y))
+                self._report_size()
+            self._forget_unused_names()
+            self._begin_preview(earlier)
+            self._finish_call(table, weights, stream=True)
         return self
 
     def _refit_young_stream(self, chunk: tuple[Any, ...]) -> bool:
@@ -270,7 +274,7 @@ class StreamLearner(Learner):
         rows = Samples(*concatenate(chunker.waiting))
         if count := max(self._n_for_solver, self._n_until_new_classes(rows.y)):
             updated._training_ = self._training_.with_chunker(Chunker(chunker.n_released + count))
-            with sparing_arrays():
+            with sparing_arrays(), muted():
                 updated._learn_chunk(rows.take(slice(count)))
         return updated, [rows.take(slice(count, None))] * (count < len(rows.y))
 

@@ -19,10 +19,19 @@ from sklearn.utils.multiclass import check_classification_targets, unique_labels
 from skgreedy._core.columns.values import is_missing
 from skgreedy._core.compile import exact_kernel
 from skgreedy._core.importance import importances, n_rows_for
+from skgreedy._core.limits import check_limit
 from skgreedy._core.parameters import NONE, Constraint, instance_of, one_of, real
 from skgreedy._core.streaming import StreamLearner, TrackingLearner
 from skgreedy._core.typing import Array, Data
 from skgreedy._core.validation import FLOATS, check_weights
+
+# Memory grows with the square of either: all pairs of classes' prototypes are compared, and
+# outputs are mixed by matrices.
+MAX_CLASSES = MAX_OUTPUTS = 10_000
+TOO_MANY_CLASSES = (
+    "If y holds IDs, pass the labels instead; if it holds quantities, use a regressor. "
+    "Otherwise merge or drop the rarest classes."
+)
 
 
 class Supervised(TrackingLearner):
@@ -50,7 +59,7 @@ class Supervised(TrackingLearner):
         )
 
     def fit(self, X: Data, y: Data, sample_weight: Data = None, groups: Data = None) -> Self:
-        """Choose the model's size on held-out rows, and then fit it on all rows.
+        """Choose the model's size on validation samples, and then fit it on all samples.
 
         Parameters
         ----------
@@ -59,7 +68,7 @@ class Supervised(TrackingLearner):
         y : array-like of shape (n_samples,), or (n_samples, n_outputs) for a regressor
         sample_weight : array-like of shape (n_samples,), default=None
         groups : array-like of shape (n_samples,), default=None
-            Rows of one group are held out together. A splitter in `cv` is given them.
+            Samples of one group stay in one validation fold. Passed on to a splitter in `cv`.
 
         Returns
         -------
@@ -73,6 +82,11 @@ class Regressor(MultiOutputMixin, RegressorMixin, Supervised):
 
     _output_shape_: tuple[int, ...]
 
+    @property
+    def _takes_any_outputs(self) -> bool:
+        """Whether the cost is only in proportion to the size of y."""
+        return False
+
     def _read_target(self, y: Data, weights: Array, stream: bool) -> tuple[Array, Array]:
         self._require(y)
         # For a few rows, scikit-learn's checks cost more than learning does.
@@ -83,6 +97,9 @@ class Regressor(MultiOutputMixin, RegressorMixin, Supervised):
             if not np.isfinite(y).all():
                 raise ValueError("y contains NaN or infinity. Drop those rows.")
         table = np.ascontiguousarray(y, np.float64).reshape(len(y), -1)
+        if table.shape[1] > MAX_OUTPUTS and not self._takes_any_outputs:
+            cure = "Reduce y first, as with PCA in a TransformedTargetRegressor, or split it."
+            check_limit(table.shape[1], MAX_OUTPUTS, "y has {} outputs", cure)
         known = (*self.__dict__.setdefault("_output_shape_", y.shape[1:]), 1)[0]
         if table.shape[1] != known:
             raise ValueError(
@@ -96,7 +113,7 @@ class Regressor(MultiOutputMixin, RegressorMixin, Supervised):
         return values if self._output_shape_ else values.squeeze(axis)[()]
 
     def partial_fit(self, X: Data, y: Data, sample_weight: Data = None) -> Self:
-        """Learn from one more batch. The model does not depend on how the stream is cut.
+        """Learn from one more batch. The result does not depend on the batch sizes.
 
         Parameters
         ----------
@@ -145,6 +162,7 @@ class Classifier(ClassifierMixin, Supervised):
                 raise ValueError(
                     "warm_start needs the classes of the first fit. Use partial_fit to add one."
                 )
+        check_limit(len(self.classes_), MAX_CLASSES, "y has {} classes", TOO_MANY_CLASSES)
         codes = _sortable(self.classes_).searchsorted(_sortable(y))
         codes = codes.clip(max=len(self.classes_) - 1).astype(np.int32)
         if self.class_weight is None:
@@ -211,7 +229,7 @@ class Classifier(ClassifierMixin, Supervised):
     def partial_fit(
         self, X: Data, y: Data, classes: Data = None, sample_weight: Data = None
     ) -> Self:
-        """Learn from one more batch. The model does not depend on how the stream is cut.
+        """Learn from one more batch. The result does not depend on the batch sizes.
 
         Parameters
         ----------
@@ -228,7 +246,7 @@ class Classifier(ClassifierMixin, Supervised):
         return self._partial_fit(X, y, sample_weight, classes=classes)
 
     def score(self, X: Data, y: Data, sample_weight: Data = None) -> float:
-        """Return the share of rows whose class is predicted correctly.
+        """Return the mean accuracy on the given samples and labels.
 
         Parameters
         ----------

@@ -29,6 +29,7 @@ from skgreedy._core.parameters import (
     one_of,
     real,
 )
+from skgreedy._core.progress import report
 from skgreedy._core.samples import Samples
 from skgreedy._core.streaming import StreamLearner
 from skgreedy._core.targets import Classifier, Clusterer
@@ -40,19 +41,20 @@ from skgreedy.annealing._solvers.annealer import Schedule
 from skgreedy.annealing._solvers.beam import needed_beam_width, retallied
 from skgreedy.annealing._solvers.online import PERIOD, Stream, widened
 from skgreedy.annealing._solvers.settings import AnnealingSettings, Problem, Solution
-from skgreedy.annealing._solvers.shape import TreeShape
+from skgreedy.annealing._solvers.shape import MAX_SIBLINGS, TreeShape
 from skgreedy.annealing._solvers.warm_start import rows_have_moved
 from skgreedy.annealing._table import ClassTabulator, ClusterTabulator, OutputTabulator, Tabulator
 from skgreedy.annealing._tasks.base import Task
 
-# Merging compares all pairs of a flat codebook's prototypes, in memory.
-FLAT_SIZE = AUTO | integer(1, 10_000)
+FLAT_SIZE = AUTO | integer(1, MAX_SIBLINGS)
+# Splits that are made this close to their critical temperature merge again, over and over.
+_MAX_COOLING = 0.9999
 
 
 class AnnealingModel(StreamLearner):
     _constraints: ClassVar[dict[str, Constraint]] = {
         "divergence": one_of(*BY_NAME) | instance_of(Divergence),
-        "cooling": real(0, 1, "()"),
+        "cooling": real(0, _MAX_COOLING, "(]"),
         "min_temperature": real(0, 1, "[]"),
         "keep_stages": FLAG,
         "scale": AUTO | NONE,
@@ -61,6 +63,7 @@ class AnnealingModel(StreamLearner):
     # They define the coordinates that the prototypes live in.
     _fixed_parameters = (*StreamLearner._fixed_parameters, "divergence", "scale")
     _chunk_size, _least_chunk_size, _growth = PERIOD, 16, 2
+    _size_noun = "prototype"
     _task: ClassVar[Task]
     _solver: ClassVar[Callable[[Problem], Solution]]
     _stream: ClassVar[type[Stream]]
@@ -89,7 +92,7 @@ class AnnealingModel(StreamLearner):
         return AnnealingSettings(
             self._task,
             self.divergence,
-            Schedule(self.cooling, self.min_temperature, keep_stages, bool(self.verbose)),
+            Schedule(self.cooling, self.min_temperature, keep_stages),
             self._shape(width),
             rescale=bool(getattr(self, "scale", None)),
             fine_tune=getattr(self, "fine_tune", True),
@@ -150,6 +153,9 @@ class AnnealingModel(StreamLearner):
             logs[0].evidence,
         )
         return model, self._stream.after_fit(samples, leaves, settings)
+
+    def _report_size(self) -> None:
+        report(size=sum(map(len, self._model_.levels)))
 
     def _describe_fit(self, last: Codebook, leaves: Array, weights: Array) -> None:
         """Set the attributes that speak of the rows, from what the solver has found already."""
@@ -280,7 +286,7 @@ class AnnealingModel(StreamLearner):
         return self._names(np.concatenate([level.labels for level in self._levels]))
 
     def prototype_table(self) -> dict[str, Array]:
-        """Describe each prototype by the training rows that it wins. See :doc:`/explaining`.
+        """Describe each prototype by the training samples assigned to it. See :doc:`/explaining`.
 
         Returns
         -------
@@ -301,29 +307,29 @@ class AnnealingModel(StreamLearner):
         return tabulator.table(census, column_names(self))
 
     def apply(self, X: Data) -> Array:
-        """Return the index, in `prototypes_`, of the prototype that wins each row.
+        """Return the index, in `prototypes_`, of the prototype that each sample is assigned to.
 
         Parameters
         ----------
-        X : array-like of shape (n_rows, n_features)
+        X : array-like of shape (n_samples, n_features)
 
         Returns
         -------
-        ndarray of shape (n_rows,)
+        ndarray of shape (n_samples,)
         """
         winners = self._apply(self._winners, X).astype(np.intp)
         return winners + self.n_prototypes_ - len(self._levels[-1])
 
     def predict(self, X: Data) -> Array:
-        """Return each row's most probable class or cluster, or its predicted value.
+        """Return each sample's most probable class or cluster, or its predicted value.
 
         Parameters
         ----------
-        X : array-like of shape (n_rows, n_features)
+        X : array-like of shape (n_samples, n_features)
 
         Returns
         -------
-        ndarray of shape (n_rows,) or (n_rows, n_outputs)
+        ndarray of shape (n_samples,) or (n_samples, n_outputs)
         """
         return self._apply(partial(self._predict, levels=self._levels), X)
 
@@ -332,11 +338,11 @@ class AnnealingModel(StreamLearner):
 
         Parameters
         ----------
-        X : array-like of shape (n_rows, n_features)
+        X : array-like of shape (n_samples, n_features)
 
         Yields
         ------
-        ndarray of shape (n_rows,) or (n_rows, n_outputs)
+        ndarray of shape (n_samples,) or (n_samples, n_outputs)
         """
         X = self._read(X)
         return (self._predict(X, levels) for levels in self._staged_levels())

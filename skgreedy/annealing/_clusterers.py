@@ -14,7 +14,8 @@ from sklearn.utils import Tags
 from skgreedy._core.columns.encoder import FEATURE, Encoder
 from skgreedy._core.columns.projection import Projection, fit_subspace, refit_subspace
 from skgreedy._core.holdout import Holdout
-from skgreedy._core.parameters import AUTO, Constraint, integer
+from skgreedy._core.parameters import AUTO, Constraint
+from skgreedy._core.progress import name_loss, part, report
 from skgreedy._core.samples import Samples
 from skgreedy._core.targets import Clusterer
 from skgreedy._core.typing import Array, Data, Seed, Table
@@ -30,7 +31,7 @@ from skgreedy.annealing._solvers.online import Stream, absorb
 from skgreedy.annealing._solvers.online_clusters import LONGEST_PERIOD, ClusterStream
 from skgreedy.annealing._solvers.shape import TreeShape
 from skgreedy.annealing._tasks.clustering import Clustering
-from skgreedy.annealing._tree_base import BUDGETS, TreeModel
+from skgreedy.annealing._tree_base import BUDGETS, TREE_SIZE, TreeModel
 
 # The singular vectors kept of a wide sparse matrix: one a cluster and some to spare, within bounds.
 _AUTO_RANK, _SPARE_RANK, _MAX_RANK = 48, 16, 256
@@ -69,9 +70,10 @@ class PrototypeClusterer(
         if stream:  # Its first rows do not show all its clusters.
             return subspace
         self._encoder_ = Encoder(np.empty(0, FEATURE), projection=subspace)
-        model, _ = self._solve(
-            rows._replace(X=subspace.transform(rows.X)), holdout, holdout.seed, None
-        )
+        with part(0.5):  # The clusters are then found once more.
+            model, _ = self._solve(
+                rows._replace(X=subspace.transform(rows.X)), holdout, holdout.seed, None
+            )
         if model.evidence is not None:
             self._counted_ = model
         return refit_subspace(rows.X, rows.weights, self.labels_, _MAX_RANK)
@@ -79,6 +81,7 @@ class PrototypeClusterer(
     def _solve(
         self, samples: Samples, holdout: Holdout, seed: int, start: PrototypeModel | None
     ) -> tuple[PrototypeModel, Stream]:
+        name_loss(self._task.error_name)
         if (counted := self.__dict__.pop("_counted_", None)) is None:
             return super()._solve(samples, holdout, seed, start)
         # The span of the centres was fitted to these rows, and would show false valleys.
@@ -125,6 +128,9 @@ class PrototypeClusterer(
             winners, distances = self._nearest(table)
             self.labels_ = last.labels[winners]
             self.inertia_ = float(weights @ np.where(weights > 0, distances, 0))
+        if total := weights.sum():
+            name_loss(self._task.error_name)
+            report(loss=self.inertia_ / total)
         if self.stop_reason_ == "distinct_rows" and not stream:
             warn(
                 f"X has too few distinct rows for n_clusters={self.n_clusters}, so there are "
@@ -164,11 +170,11 @@ class PrototypeClusterer(
 
         Parameters
         ----------
-        X : array-like of shape (n_rows, n_features)
+        X : array-like of shape (n_samples, n_features)
 
         Returns
         -------
-        ndarray of shape (n_rows, n_clusters)
+        ndarray of shape (n_samples, n_clusters)
         """
         return self._apply(partial(self._answer, readers.memberships), X)
 
@@ -177,11 +183,11 @@ class PrototypeClusterer(
 
         Parameters
         ----------
-        X : array-like of shape (n_rows, n_features)
+        X : array-like of shape (n_samples, n_features)
 
         Returns
         -------
-        ndarray of shape (n_rows, n_clusters)
+        ndarray of shape (n_samples, n_clusters)
         """
         table = self._read_table(X)
         measure = partial(self._answer, readers.distances, levels=self._levels[-1:])
@@ -195,22 +201,22 @@ class PrototypeClusterer(
 
         Parameters
         ----------
-        X : array-like of shape (n_rows, n_features)
+        X : array-like of shape (n_samples, n_features)
 
         Returns
         -------
-        ndarray of shape (n_rows,)
+        ndarray of shape (n_samples,)
         """
         return self._apply(partial(self._answer, readers.log_density), X)
 
     def score(self, X: Data, y: Data = None, sample_weight: Data = None) -> float:
-        """Return minus the inertia: the sum of each row's divergence from its centre.
+        """Return minus the inertia: the sum of each sample's divergence from its centre.
 
         Parameters
         ----------
-        X : array-like of shape (n_rows, n_features)
+        X : array-like of shape (n_samples, n_features)
         y : ignored
-        sample_weight : array-like of shape (n_rows,), optional
+        sample_weight : array-like of shape (n_samples,), optional
 
         Returns
         -------
@@ -222,16 +228,17 @@ class PrototypeClusterer(
 
 
 class ODAClusterer(PrototypeClusterer):
-    """Cluster by deterministic annealing: the objective of k-means, without its local minima.
+    """Cluster by deterministic annealing: the k-means objective, less prone to local minima.
 
-    One prototype splits again and again as the temperature falls, to three times `n_clusters`.
-    The cheapest pairs then merge, and the cells settle at temperature 0.
+    Samples are assigned to centres (prototypes) softly, and the temperature says how softly. As it
+    falls, one centre splits again and again, up to three times `n_clusters`. The pairs that add
+    least inertia are then merged, and k-means steps finish the fit.
 
     Parameters
     ----------
     n_clusters : int or "auto", default="auto"
-        Up to 10,000. "auto" counts the groups of rows that valleys of low density part, and finds
-        1 if there are none. See :doc:`/clustering`.
+        Up to 10,000. "auto" counts the groups of samples that are separated by regions of low
+        density, and gives 1 if there are no such regions. See :doc:`/clustering`.
     divergence, cooling, min_temperature, half_life, keep_stages, warm_start, n_jobs
         As in :class:`ODAClassifier`.
     categorical_features, random_state, verbose
@@ -243,11 +250,11 @@ class ODAClusterer(PrototypeClusterer):
     n_clusters_ : int
     cluster_evidence_ : dict of arrays
         With "auto": each "n_clusters" that was tried, and its "evidence". The highest wins.
-    labels_ : ndarray of shape (n_rows,)
+    labels_ : ndarray of shape (n_samples,)
     inertia_ : float
-        The sum of each row's divergence from its centre.
+        The sum of each sample's divergence (by default, squared distance) from its centre.
     temperature_ : float
-        The temperature of `predict_proba` and `score_samples`: the most likely one.
+        The temperature of `predict_proba` and `score_samples`, fitted by maximum likelihood.
     prototypes_, n_prototypes_
         The centres and their number, under the names that all annealing models use.
     history_ : dict of arrays
@@ -301,10 +308,10 @@ class ODAClusterer(PrototypeClusterer):
 
 
 class TreeODAClusterer(PrototypeClusterer, TreeModel):
-    """A tree-structured vector quantiser: many clusters, found and searched quickly.
+    """Top-down hierarchical clustering, for many clusters that are quick to fit and to search.
 
-    The leaves are the clusters. Each cell of one level is annealed on its own rows to make the
-    next level, and the budget goes where the distortion is.
+    The leaves are the clusters. The samples of each node (its cell) are clustered as by
+    :class:`ODAClusterer` to make the next level, and nodes with more inertia get more children.
 
     Parameters
     ----------
@@ -321,7 +328,7 @@ class TreeODAClusterer(PrototypeClusterer, TreeModel):
     prototypes_, n_prototypes_, n_levels_, prototype_levels_, prototype_parents_
         As in :class:`TreeODAClassifier`.
     beam_width_ : int
-        How many cells of each level a row now descends into.
+        How many nodes of each level a sample follows in `predict`.
     cluster_evidence_ : dict of arrays
         As in :class:`ODAClusterer`, for the first level.
     cell_weights_, cell_errors_
@@ -340,7 +347,7 @@ class TreeODAClusterer(PrototypeClusterer, TreeModel):
     (100, 2)
     """
 
-    _constraints: ClassVar[dict[str, Constraint]] = {"n_clusters": AUTO | integer(1) | BUDGETS}
+    _constraints: ClassVar[dict[str, Constraint]] = {"n_clusters": AUTO | TREE_SIZE | BUDGETS}
     _size_name = "n_clusters"
     _solver = fit_cluster_tree
 

@@ -29,45 +29,47 @@ class _FlatPredictor(SupervisedModel):
 class ODAClassifier(PrototypeClassifier, _FlatPredictor):
     """Classify by a few prototypes, grown by deterministic annealing and then fine-tuned.
 
-    Each class starts as one prototype. As the temperature falls, prototypes split where rows
-    are misclassified.
+    A prototype is a labelled point in feature space, like a centroid of ``NearestCentroid``, but a
+    class may have many. Each class starts with one. Samples are assigned to prototypes softly, and
+    the temperature says how softly. As it falls, prototypes split where samples are misclassified.
 
     Parameters
     ----------
     max_prototypes : int or "auto", default="auto"
-        The budget, up to 10,000. Every class has one prototype, whatever the budget. "auto"
-        sets it from the size of X, and then goes lower if held-out rows prefer that.
+        The maximum number of prototypes, up to 10,000, though every class gets at least one.
+        "auto" sets it from the size of X, and lowers it if that does as well in validation.
     scale : "auto" or None, default="auto"
-        "auto" learns how much each column counts, so that units do not matter. None takes the
-        columns as they are.
+        "auto" learns a weight for each feature, so X needs no scaling. None uses the features
+        as they are.
     fine_tune : bool, default=True
-        After annealing, move the prototypes to minimise the log loss (soft LVQ).
+        After annealing, move the prototypes to minimise the log loss.
     class_weight : dict or "balanced", optional
-        A weight for the rows of each class.
+        A weight for the samples of each class. It multiplies `sample_weight`.
     divergence : {"squared_euclidean", "kl", "itakura_saito"} or Divergence
-        How a row is compared with a prototype.
+        The measure of distance between a sample and a prototype.
     cooling : float, default=0.8
-        The factor by which the temperature falls at each step.
+        The factor on the temperature at each step, up to 0.9999. Closer to 1 takes more steps.
     min_temperature : float, default=0.0
-        The lowest temperature, relative to the first critical one.
+        Stop annealing at this fraction of the temperature of the first split.
     half_life : float or "auto", optional
-        In `partial_fit`, the number of rows after which a row counts half. "auto" forgets as fast
-        as the stream drifts, and None never forgets.
+        In `partial_fit`, the number of later samples after which a sample's weight has halved.
+        "auto" forgets faster when it detects drift, and None never forgets.
     keep_stages : bool, default=False
         Keep the prototypes of every temperature, for `staged_predict` and the bifurcation plot.
     cv : int, splitter or list of splits, optional
-        Which rows to hold out while fine-tuning and choosing the size. By default a random part
-        is, so set this for time-ordered rows. Grouped rows need only `groups` in `fit`.
+        The validation splits for fine-tuning and for choosing the size. By default they are
+        random, so set this for time series. For grouped samples, just pass `groups` to `fit`.
     categorical_features : "from_dtype" or list, default="from_dtype"
         Numeric columns that hold codes for categories: positions, names or a mask. Text and
         categorical dtypes always count as categories. See :doc:`/tables`.
     warm_start : bool, default=False
-        Have `fit` anneal on from the present prototypes.
+        Whether `fit` starts from the prototypes of the previous fit.
     n_jobs : int, optional
         Threads for predicting, and for the linear model's folds.
     random_state : int or RandomState, optional
     verbose : bool, default=False
-        Show progress bars.
+        Show a progress bar with the stage of the fit, the number of prototypes and the validation
+        loss, or for a clusterer the distortion (the inertia divided by the number of samples).
 
     Attributes
     ----------
@@ -135,16 +137,18 @@ class ODAClassifier(PrototypeClassifier, _FlatPredictor):
 
 
 class ODARegressor(Regressor, _FlatPredictor):
-    """Predict by a linear model in each annealed cell, blended by the association.
+    """Predict by a smooth blend of local linear models, each centred on a prototype.
 
-    Cells split where a linear model fits badly. Then the cells and their models are tuned
-    together, on the squared error. Several outputs count equally, whatever their units.
+    A prototype is a point in feature space, and the nearest ones count most. They are grown by
+    deterministic annealing, and split where one linear model fits badly. Then the prototypes and
+    their models are tuned together, on the squared error.
+    Several outputs count equally, whatever their units.
 
     Parameters
     ----------
     max_prototypes : int or "auto", default="auto"
-        The budget, up to 10,000. "auto" sets it from the size of X, and then goes lower if
-        held-out rows prefer that. One prototype is a ridge regression.
+        The maximum number of prototypes, up to 10,000. "auto" sets it from the size of X, and
+        lowers it if that does as well in validation. With one, the model is a ridge regression.
     n_jobs : int, optional
         Threads for predicting, and for the linear model's folds.
     scale, divergence, cooling, min_temperature, half_life, random_state, verbose, keep_stages, cv
@@ -210,7 +214,7 @@ class ODARegressor(Regressor, _FlatPredictor):
             self._encoder_ = without_levelling(self._encoder_, columns)
 
     def predict_gradient(self, X: Data) -> Array:
-        """Return the derivative of the prediction with respect to each column.
+        """Return the derivative of the prediction with respect to each feature.
 
         Parameters
         ----------

@@ -41,15 +41,15 @@ class PrototypeClassifier(Classifier, SupervisedModel):
         return self.classes_[labels]
 
     def predict_proba(self, X: Data) -> Array:
-        """Return each class's probability: the association, summed over its prototypes.
+        """Return each class's probability: a sample's soft assignment to that class's prototypes.
 
         Parameters
         ----------
-        X : array-like of shape (n_rows, n_features)
+        X : array-like of shape (n_samples, n_features)
 
         Returns
         -------
-        ndarray of shape (n_rows, n_classes)
+        ndarray of shape (n_samples, n_classes)
         """
         return self._apply(self._outputs, X)
 
@@ -67,10 +67,10 @@ class PrototypeClassifier(Classifier, SupervisedModel):
         return np.log(self.predict_proba(X))
 
     def score_samples(self, X: Data) -> Array:
-        """Return a score that is higher for rows like the training rows, to detect novelty.
+        """Return a score that is higher for samples like the training data, to detect novelty.
 
-        It is the log density of the prototypes' mixture under the learned metric, but for a
-        constant. Set a threshold from a low quantile of the scores of known rows.
+        It is the log density, up to a constant, of a mixture with a component at each prototype.
+        Set a threshold from a low quantile of the scores of known samples.
 
         Parameters
         ----------

@@ -1,14 +1,44 @@
 """Turn a tree's `resolutions` into the columns that each level sees."""
 
-import re
+import math
 from collections.abc import Sequence
 from numbers import Integral, Real
+from time import thread_time
 from typing import Any
 
 import numpy as np
 
 from skgreedy._core.columns.encoder import Encoder
+from skgreedy._core.limits import check_limit
 from skgreedy._core.typing import Array
+
+# The processor time that a pattern may take, and what each name adds to it. One that does not
+# backtrack takes microseconds a name.
+_PATTERN_SECONDS, _SECONDS_A_NAME = 2.0, 1e-4
+# Compiling has no timeout, and writes out counted repeats such as a{9}, nested ones too.
+_MAX_REPEATS = 1_000_000
+
+
+def _matches(pattern: str, names: Array) -> list[bool]:
+    """Return which names contain the pattern."""
+    import regex  # Unlike `re`, it has a timeout. Here, to keep `import skgreedy` quick.
+
+    n_repeats = math.prod(int(n) or 1 for n in regex.findall(r"\{\s*([0-9]+)", pattern))
+    cause = "resolutions has a pattern whose counts in braces multiply to {}"
+    check_limit(n_repeats, _MAX_REPEATS, cause, "Use + or * in their place.")
+    deadline = thread_time() + _PATTERN_SECONDS + _SECONDS_A_NAME * len(names)
+    try:
+        search = regex.compile(pattern).search
+        # A negative timeout would mean none.
+        return [bool(search(name, timeout=max(deadline - thread_time(), 0))) for name in names]
+    except regex.error as error:
+        raise ValueError(f"resolutions has a bad pattern, {pattern!r}: {error}.") from error
+    except TimeoutError as error:
+        raise ValueError(
+            f"resolutions has the pattern {pattern!r}, which takes over {_PATTERN_SECONDS:g} "
+            "seconds to match the column names. Remove nested or overlapping repeats, as in "
+            "'(a|aa)+', or pick the columns by a count or a slice."
+        ) from error
 
 
 def _columns(resolution: Any, n_columns: int, names: Array | None) -> Array:
@@ -19,11 +49,7 @@ def _columns(resolution: Any, n_columns: int, names: Array | None) -> Array:
                 f"resolutions has the pattern {resolution!r}, but X has no column names. Pass a "
                 "DataFrame, as from set_output(transform='pandas'), or use counts or slices."
             )
-        try:
-            pattern = re.compile(resolution)
-        except re.error as error:
-            raise ValueError(f"resolutions has a bad pattern, {resolution!r}: {error}.") from error
-        return everything[[pattern.search(name) is not None for name in names]]
+        return everything[_matches(resolution, names)]
     if isinstance(resolution, slice):
         ends = [end for end in (resolution.start, resolution.stop) if end is not None]
         fits = all(abs(end) <= n_columns for end in ends)

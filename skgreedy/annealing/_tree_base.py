@@ -6,6 +6,7 @@ from typing import Any, ClassVar
 import numpy as np
 from scipy.sparse import csr_matrix
 
+from skgreedy._core.limits import check_limit
 from skgreedy._core.parameters import AUTO, NONE, Constraint, integer
 from skgreedy._core.typing import Array, Data
 from skgreedy.annealing._base import AnnealingModel
@@ -13,13 +14,17 @@ from skgreedy.annealing._model.codebook import Codebook
 from skgreedy.annealing._resolutions import level_columns, level_features
 from skgreedy.annealing._solvers.shape import MAX_DEPTH, TreeShape
 
+# Each level that a list asks for is fitted, whether or not it gains.
+_MAX_LISTED_LEVELS = 256
+# The rows bound a tree's size, so any budget will do that NumPy can count.
+TREE_SIZE = integer(1, np.iinfo(np.int64).max)
 _LIST = Constraint(
     "a list with one entry a level",
     lambda v: isinstance(v, list | tuple | np.ndarray) and len(v) > 0,
 )
 BUDGETS = Constraint(
     "a list of one integer a level, none below the one before",
-    lambda v: _LIST.accepts(v) and all(map(integer(1).accepts, v)) and list(v) == sorted(v),
+    lambda v: _LIST.accepts(v) and all(map(TREE_SIZE.accepts, v)) and list(v) == sorted(v),
 )
 
 
@@ -39,6 +44,8 @@ class TreeModel(AnnealingModel):
         budget, columns = getattr(self, self._size_name), None
         lists = {"resolutions": self.resolutions, self._size_name: budget}
         depths = {name: len(value) for name, value in lists.items() if _LIST.accepts(value)}
+        for name, count in depths.items():
+            check_limit(count, _MAX_LISTED_LEVELS, name + " lists {} levels", "Shorten the list.")
         max_depth = MAX_DEPTH if isinstance(self.max_depth, str) else int(self.max_depth)
         if depths and not isinstance(self.max_depth, str):
             depths["max_depth"] = max_depth
@@ -98,15 +105,15 @@ class TreeModel(AnnealingModel):
         return errors / np.maximum(self.cell_weights_, 1e-300)
 
     def decision_path(self, X: Data) -> csr_matrix:
-        """Return, for each row, the leaf that wins it and that leaf's ancestors.
+        """Return, for each sample, the leaf that it is assigned to and that leaf's ancestors.
 
         Parameters
         ----------
-        X : array-like of shape (n_rows, n_features)
+        X : array-like of shape (n_samples, n_features)
 
         Returns
         -------
-        sparse matrix of shape (n_rows, n_prototypes)
+        sparse matrix of shape (n_samples, n_prototypes)
             1 for each node on the path.
         """
         path, parents = [self.apply(X)], self.prototype_parents_

@@ -3,42 +3,45 @@
 from collections.abc import Sequence
 from typing import Any, ClassVar
 
-from skgreedy._core.parameters import AUTO, NONE, Constraint, integer
+from skgreedy._core.parameters import AUTO, NONE, Constraint
 from skgreedy._core.typing import Seed
 from skgreedy.annealing._kinds import PrototypeClassifier
 from skgreedy.annealing._model.divergences import Divergence
 from skgreedy.annealing._solvers.tree import fit_classifier_tree
-from skgreedy.annealing._tree_base import BUDGETS, TreeModel
+from skgreedy.annealing._tree_base import BUDGETS, TREE_SIZE, TreeModel
 
 
 class TreeODAClassifier(PrototypeClassifier, TreeModel):
     """Classify by a tree of annealed prototypes, whose levels may see finer and finer columns.
 
-    Each impure cell of one level is annealed on its own rows to make the next level, and the
-    budget goes where the error is. A row descends through the best few cells of each level.
+    Each node is a prototype, as in :class:`ODAClassifier`, and its cell is the set of samples
+    assigned to it. A cell with several classes is split into child prototypes, and cells with more
+    errors get more children. To predict, a sample follows the nearest few nodes of each level.
     ``beam_width=1, fine_tune=False, scale=None`` is the algorithm of Mavridis & Baras.
 
     Parameters
     ----------
     max_prototypes : int, list of int, "auto" or None, default="auto"
-        The total over all levels, or one budget a level. "auto" sets the total from the size of
-        X. None grows the tree until every cell is pure, or a level gains little.
+        The maximum number of prototypes over all levels, or a list with one number for each level.
+        "auto" sets the total from the size of X. None grows the tree until every cell is pure, or a
+        level gains little.
     max_depth : int or "auto", default="auto"
-        The most levels. "auto" gives a node about two dozen children.
+        The maximum number of levels. "auto" gives a node about two dozen children.
     resolutions : list, optional
         The columns that each level sees: an int (the first k), a float (that share of them), a
         slice, or a regular expression to search column names for. None shows all to every level.
     beam_width : int or "auto", default="auto"
-        How many cells of each level a row descends into. 1 is the paper's single path. It may
-        be changed after `fit`.
+        How many nodes of each level a sample follows. 1 is a single path, as in a decision tree;
+        more is slower and usually more accurate. It may be changed after `fit`.
     cv : int, splitter or list of splits, optional
-        Which rows to hold out while fine-tuning; the one that trains on most is used. By
-        default a random part is, so set this for time-ordered rows. Groups need only `groups`.
+        The validation split for fine-tuning. Of several, the one with most training samples is
+        used. By default it is random, so set this for time series. For grouped samples, just
+        pass `groups` to `fit`.
     categorical_features : "from_dtype" or list, default="from_dtype"
         As in :class:`ODAClassifier`.
     warm_start : bool, default=False
-        Have `fit` spend a larger budget on the worst cells of the present tree. With no
-        more to spend, or on rows that have moved, it starts afresh.
+        Whether `fit` keeps the tree, and adds prototypes where it errs most. It starts afresh if
+        `max_prototypes` leaves no room, or if the distribution of X has changed.
     n_jobs : int, optional
         Threads for growing sibling nodes and for predicting. The model does not depend on it.
     scale, fine_tune, class_weight, random_state, verbose
@@ -51,12 +54,12 @@ class TreeODAClassifier(PrototypeClassifier, TreeModel):
     prototypes_ : ndarray of shape (n_prototypes, n_features)
         The nodes, level after level. Columns that a level does not see are NaN.
     n_prototypes_ : int
-        The count over all levels. A cell that has stopped has one child, so it counts at each.
+        The count over all levels. A node that is not split is repeated on each later level.
     n_levels_ : int
     prototype_levels_, prototype_parents_ : ndarray of shape (n_prototypes,)
         Each node's level, from 0, and its parent, which is -1 on level 0.
     cell_weights_, cell_errors_ : ndarray of shape (n_prototypes,)
-        The training rows that end below each node, counted in units of the mean sample weight,
+        The number of training samples below each node (with weights scaled to a mean of 1),
         and the tree's mean error on them.
     classes_, prototype_labels_, temperature_, history_
         As in :class:`ODAClassifier`. Below the root, `history_` has one entry a level.
@@ -77,7 +80,7 @@ class TreeODAClassifier(PrototypeClassifier, TreeModel):
     """
 
     _constraints: ClassVar[dict[str, Constraint]] = {
-        "max_prototypes": AUTO | NONE | integer(1) | BUDGETS
+        "max_prototypes": AUTO | NONE | TREE_SIZE | BUDGETS
     }
     _size_name = "max_prototypes"
     _solver = fit_classifier_tree

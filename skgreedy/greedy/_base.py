@@ -1,8 +1,7 @@
 """What the greedy estimators share: the way from rows to a solver, and the fitted attributes."""
 
 from abc import abstractmethod
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from copy import deepcopy
 from functools import partial
 from typing import Any, ClassVar
@@ -15,7 +14,7 @@ from skgreedy._core.columns.needs import Needs
 from skgreedy._core.drift import Memory
 from skgreedy._core.holdout import Holdout
 from skgreedy._core.parallel import map_tasks
-from skgreedy._core.progress import progress
+from skgreedy._core.progress import progress, report
 from skgreedy._core.samples import Samples
 from skgreedy._core.streaming import TrackingLearner
 from skgreedy._core.tracking import LinearView
@@ -42,17 +41,6 @@ NEAR, DISTANT = 1.0, 20.0
 ONE_DICTIONARY = allowed.one_of(*DICTIONARIES) | allowed.instance_of(Dictionary)
 
 
-@contextmanager
-def _atom_counter(verbose: bool, total: int | None) -> Iterator[Callable[[int], None]]:
-    """Give a function that shows the present number of atoms on a progress bar."""
-    if not verbose:
-        yield lambda size: None
-        return
-    bar: Any = progress(iter(()), verbose, "Atoms", total)
-    with bar:
-        yield lambda size: bar.update(size - bar.n)
-
-
 def _as_table(samples: Samples) -> Samples:
     """Give class codes the shape of one output."""
     return samples if samples.y.ndim == 2 else samples._replace(y=samples.y[:, None].astype(float))
@@ -73,6 +61,7 @@ class GreedyEstimator(TrackingLearner):
     )
     _chunk_size, _least_chunk_size, _growth = _online.CHUNK_ROWS, _online.LEAST_CHUNK_ROWS, 8
     _outlier_reach: Any = DISTANT
+    _size_noun = "atom"
     n_atoms: int | str
     dictionary: str | Dictionary
     n_jobs: int | None
@@ -117,12 +106,12 @@ class GreedyEstimator(TrackingLearner):
     def _solve(self, samples: Samples, holdout: Holdout, seed: int, start: Any) -> tuple[Any, Any]:
         self._check_magnitudes(*samples)
         may_judge = ~self._encoder.is_clipped(samples.X)
-        with _atom_counter(self.verbose, self._size) as show_size:
-            request = Request(self._size, holdout, may_judge, self.n_jobs, show_size)
-            earlier = start and (start, self._training_.solver)
-            model, state = self._solver().fit(_as_table(samples), request, seed, earlier)
-            show_size(model.n_atoms)
-        return model, state
+        request = Request(self._size, holdout, may_judge, self.n_jobs)
+        earlier = start and (start, self._training_.solver)
+        return self._solver().fit(_as_table(samples), request, seed, earlier)
+
+    def _report_size(self) -> None:
+        report(size=self._model_.n_atoms)
 
     def _update(
         self, chunk: Samples, model: Any, state: Any, memory: Memory, rng: np.random.Generator

@@ -21,13 +21,14 @@ UNSEEN = -30.0
 class OrthogonalGreedyClassifier(OrthogonalEstimator, Classifier):
     """A classifier whose logits grow by the orthogonal greedy algorithm.
 
-    Each step finds the atoms that best match the gradient of the log loss, and fits them by
-    Newton's method. The logits' scale is set on held-out rows, which calibrates the probabilities.
+    The logits are weighted sums of simple functions, called atoms, such as ReLU units. Each step
+    adds the atoms that best match the gradient of the log loss, and fits them by Newton's method.
+    The probabilities are calibrated on validation samples.
 
     Parameters
     ----------
     n_atoms : int or "auto", default="auto"
-        The most atoms. Growth ends earlier if more do not help on held-out rows.
+        The maximum number of atoms. Growth stops early once the validation loss stops falling.
     dictionary : str or Dictionary, default="auto"
     refine : bool, default=True
     alpha : float or "auto", default="auto"
@@ -42,7 +43,7 @@ class OrthogonalGreedyClassifier(OrthogonalEstimator, Classifier):
     classes_ : ndarray of shape (n_classes,)
     atom_coef_ : ndarray of shape (n_atoms_,) or (n_atoms_, n_classes)
     intercept_ : float or ndarray of shape (n_classes,)
-        With two classes there is one logit, that of the second against the first.
+        With two classes there is one logit: the log-odds of ``classes_[1]``.
     n_atoms_, atoms_, atom_kinds_, clip_limits_, alpha_, stop_reason_
         As in `OrthogonalGreedyRegressor`.
     encoded_features_, categories_, feature_importances_
@@ -132,7 +133,7 @@ class OrthogonalGreedyClassifier(OrthogonalEstimator, Classifier):
         return self._like_logits(self._model.intercept)
 
     def decision_function(self, X: Data) -> Array:
-        """Return the logits. With two classes, that of the second against the first.
+        """Return the logits. With two classes, the log-odds of ``classes_[1]``.
 
         Parameters
         ----------
@@ -145,7 +146,7 @@ class OrthogonalGreedyClassifier(OrthogonalEstimator, Classifier):
         return self._like_logits(self._logits(X))
 
     def predict(self, X: Data) -> Array:
-        """Return the likeliest class of each row.
+        """Return the most probable class of each sample.
 
         Parameters
         ----------

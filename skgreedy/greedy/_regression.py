@@ -7,9 +7,23 @@ import numpy as np
 from skgreedy._core.targets import Regressor
 from skgreedy._core.typing import Array, Data
 from skgreedy.greedy._base import GreedyEstimator
+from skgreedy.greedy.rules._pure import PureRule
+from skgreedy.greedy.solvers._rule import RuleSolver
 
 
 class GreedyRegressor(GreedyEstimator, Regressor):
+    @property
+    def _takes_any_outputs(self) -> bool:
+        return isinstance(self._solver(), RuleSolver)
+
+    def _start_or_resume(self, resume: bool) -> None:
+        super()._start_or_resume(resume)
+        # Here too, since a stream's waiting rows reach the solver only later. Small sizes, which
+        # always pass, are spared the time to make a solver.
+        is_large = (self._size or 0) > PureRule.size_limit
+        if is_large and isinstance(solver := self._solver(), RuleSolver):
+            solver.check_size(n_rows=0)
+
     @property
     def atom_coef_(self) -> Array:
         return self._like_target(self._model.coef)
@@ -38,7 +52,7 @@ class GreedyRegressor(GreedyEstimator, Regressor):
         return self._model.residual_norms
 
     def predict(self, X: Data) -> Array:
-        """Return the model's value on each row.
+        """Predict the target of each sample.
 
         Parameters
         ----------
@@ -56,8 +70,8 @@ class GreedyRegressor(GreedyEstimator, Regressor):
     def staged_predict(self, X: Data) -> Iterator[Array]:
         """Yield the predictions made with the first 1, 2, ... `n_atoms_` of the final atoms.
 
-        With one dictionary and the squared error, each stage has the coefficients that the rule
-        gives to those atoms alone. Otherwise it has the final ones.
+        With one dictionary and the squared error, each stage has coefficients fitted for its own
+        atoms. Otherwise every stage uses the final model's coefficients.
 
         Parameters
         ----------
@@ -71,7 +85,7 @@ class GreedyRegressor(GreedyEstimator, Regressor):
         return map(self._like_target, self._model.stages(X))
 
     def predict_gradient(self, X: Data) -> Array:
-        """Return the derivative of the prediction with respect to each column.
+        """Return the derivative of the prediction with respect to each feature.
 
         Parameters
         ----------

@@ -26,53 +26,58 @@ def _stepwise_solver(model: Any, rule: type[Rule], shrinkage: float = 1.0) -> Ru
 class OrthogonalGreedyRegressor(OrthogonalEstimator, GreedyRegressor):
     """A shallow network that grows by the orthogonal greedy algorithm.
 
-    Each step finds the atoms that best match the residual, and then fits the coefficients
-    again. ``refine=False, alpha=0`` is the algorithm of Siegel & Xu.
+    The model is a weighted sum of simple functions, called atoms, such as ReLU units. Each step
+    adds the atoms that best match the residual, and then refits all the coefficients.
+    ``refine=False, alpha=0`` is the algorithm of Siegel & Xu.
 
     Parameters
     ----------
     n_atoms : int or "auto", default="auto"
-        The most atoms. "auto" chooses on held-out rows: up to 32,768 of several kinds, or 256 of
-        one dictionary (512 for the paper's algorithm). The final model is fitted on all rows.
+        The maximum number of atoms. "auto" chooses it by validation: up to 32,768 of several kinds,
+        or 256 of one dictionary (512 with ``refine=False, alpha=0``). The final model is fitted
+        on all samples. See :doc:`/limits`.
     dictionary : str or Dictionary, default="auto"
-        With "auto", bends, ridges, boxes and waves compete beside a linear term. It stands for
-        "relu" if `n_atoms` is 256 or less, or if `refine`, `alpha`, `fit_intercept` or `tol` is
-        not at its default. Or one dictionary: "relu", "heaviside", "sigmoid", "stump", "box",
-        "features" (the columns of X), or a `Dictionary`.
+        The family of functions that atoms come from. "auto" mixes a linear term with four kinds:
+        bends (functions of one feature), ridges (hidden units, as in an MLP), boxes (rules,
+        as in a decision tree) and waves (sinusoids). It falls back to "relu" if `n_atoms` is 256
+        or less, or if `refine`, `alpha`, `fit_intercept` or `tol` is not at its default. The other
+        options are "relu", "heaviside", "sigmoid", "stump", "box", "features" (the columns of X),
+        or a `Dictionary`.
     loss : {"squared_error", "huber", "quantile", "poisson"}, default="squared_error"
-        "huber" resists absurd targets, and sets its own width. "poisson" is for counts and
-        rates, whose logarithm the atoms then sum to.
+        "huber" is robust to outliers in y, and chooses its own threshold. "poisson" is for counts
+        and rates, and uses a log link.
     quantile : float, default=0.5
-        What ``loss="quantile"`` predicts, between 0 and 1.
+        The quantile that ``loss="quantile"`` predicts, between 0 and 1.
     refine : bool, default=True
-        Whether to move all atoms together as the model grows. Only ReLU^k and sigmoid atoms
-        can move.
+        Whether to keep training the weights inside all atoms as the model grows, as an MLP does.
+        It applies only to ReLU and sigmoid atoms.
     alpha : float or "auto", default="auto"
-        The weight of the variation norm, against half the mean squared error of y in units of
-        its standard deviation. "auto" chooses on held-out rows, and with refinement also
-        learns how much each column counts.
+        The strength of an L1 penalty on the atoms' coefficients, as in ``Lasso``, for a
+        standardised y. "auto" chooses it by validation, and with `refine` also learns a weight
+        for each feature.
     fit_intercept : bool, default=True
     tol : float, default=None
-        Stop at this training RMS error, relative to the standard deviation of y.
+        Stop once the training RMSE, divided by the standard deviation of y, falls to this.
     half_life : float or "auto", default=None
-        In `partial_fit`, the number of rows after which a row counts half. "auto" forgets as fast
-        as the stream drifts, and None never forgets.
+        In `partial_fit`, the number of later samples after which a sample's weight has halved.
+        "auto" forgets faster when it detects drift, and None never forgets.
     cv : int, splitter or list of (train, test) indices, default=None
-        The held-out rows for "auto". An int takes that many shuffled folds, and None fewer the
-        more rows there are. Both keep each of `groups` whole. `partial_fit` does not use it.
+        The validation splits behind every "auto". An int gives that many shuffled folds. None
+        uses up to 5, and fewer on large data. Both keep each of `groups` in one fold.
+        `partial_fit` does not use it.
     categorical_features : "from_dtype" or list, default="from_dtype"
         Numeric columns that hold codes for categories: positions, names or a mask. Text and
         categorical dtypes always count as categories. See :doc:`/tables`.
     warm_start : bool, default=False
-        Whether `fit` adds to the atoms that the model has. On other rows it does so only if
+        Whether `fit` adds to the atoms that the model has. On new data it does so only if
         that is as good as starting afresh. With several kinds of atom, or another loss than the
         squared error, it always starts afresh.
     n_jobs : int, default=None
-        How many of the folds' models, and the final one, to grow at once, and how many threads
-        predict. It does not change the result.
+        The number of threads that fit the validation folds and predict.
+        It does not change the result.
     random_state : int or RandomState, default=None
     verbose : bool, default=False
-        Whether to show a progress bar.
+        Show a progress bar with the stage of the fit, the number of atoms and the validation loss.
 
     Attributes
     ----------
@@ -80,28 +85,28 @@ class OrthogonalGreedyRegressor(OrthogonalEstimator, GreedyRegressor):
     atoms_ : ndarray of shape (n_atoms_, n_parameters)
         For ridges and half-spaces, rows (w, b) over `encoded_features_`. For stumps,
         (column, threshold, side); for boxes, six of those, with a side of 0 where unused; for
-        features, (column, 1 / spread). Where kinds compete, a vector of the atoms' formulas.
+        features, (column, 1 / spread). If kinds are mixed, a vector of the atoms' formulas.
     atom_kinds_ : ndarray of shape (n_atoms_,)
-        Where kinds compete: "linear", "bend", "ridge", "box" or "wave".
+        Only if `dictionary` mixes kinds: "linear", "bend", "ridge", "box" or "wave".
     linear_coef_ : ndarray of shape (n_features,) or (n_outputs, n_features)
-        Where kinds compete: the slopes of the linear term.
+        Only if `dictionary` mixes kinds: the slopes of the linear term.
     atom_coef_ : ndarray of shape (n_atoms_,) or (n_atoms_, n_outputs)
     intercept_ : float or ndarray of shape (n_outputs,)
     coef_ : ndarray of shape (n_features,) or (n_outputs, n_features)
         With ``dictionary="features"`` and the squared error only.
     variation_norm_ : float or ndarray of shape (n_outputs,)
-        The sum of the absolute coefficients, which bounds the model's variation norm.
+        The sum of the absolute values of `atom_coef_`: a measure of the model's complexity.
     residual_norms_ : ndarray of shape (n_atoms_,)
         The training RMS error of each stage of `staged_predict`. Not with the Poisson loss.
     clip_limits_ : ndarray of shape (2, n_features)
-        X is clipped to these before it meets the atoms. They are infinite, except where training
-        met an outlier.
+        The lower and upper bounds to which each feature is clipped. They are infinite, except for
+        features that had outliers in training.
     alpha_ : float
-        The penalty that was used. Where kinds compete, the ridge penalty of the linear term.
+        The penalty that was used. If kinds are mixed, the L2 penalty of the linear term.
     stop_reason_ : str
-        "n_atoms", "tol", "validation" (more atoms did not help on held-out rows), "max_atoms"
+        "n_atoms", "tol", "validation" (more atoms did not lower the validation loss), "max_atoms"
         (the limit of "auto"), "rank" (no atom adds anything), "exact_fit", "penalty" (it
-        removed atoms), or "rows" (a stream's rows so far support no more).
+        removed atoms), or "rows" (`partial_fit` has seen too few samples for more).
     encoded_features_, categories_, feature_importances_
         See :doc:`/tables`.
     n_features_in_ : int
@@ -194,7 +199,8 @@ class RelaxedGreedyRegressor(GreedyRegressor):
     Parameters
     ----------
     n_atoms : int or "auto", default="auto"
-        The number of steps. "auto" chooses it on held-out rows, up to 1,024.
+        The number of atoms (simple functions, such as ReLU units), one for each step. "auto"
+        chooses it by validation, up to 1,024. See :doc:`/limits`.
     dictionary : str or Dictionary, default="relu"
         "relu", "heaviside", "sigmoid", "stump", "box", "features", or a `Dictionary`.
     fit_intercept, tol, half_life, cv, categorical_features
@@ -247,17 +253,18 @@ class RelaxedGreedyRegressor(GreedyRegressor):
 class PureGreedyRegressor(GreedyRegressor):
     """A shallow network that grows by the pure greedy algorithm, or matching pursuit.
 
-    Each step adds the residual's projection on one atom, and leaves the earlier atoms alone.
+    Each step fits one atom to the residual and adds it, without changing the earlier atoms.
     With shrinkage, this is boosting.
 
     Parameters
     ----------
     n_atoms : int or "auto", default="auto"
-        The number of steps. "auto" chooses it on held-out rows, up to 1,024.
+        The number of atoms (simple functions, such as ReLU units), one for each step. "auto"
+        chooses it by validation, up to 1,024. See :doc:`/limits`.
     dictionary : str or Dictionary, default="relu"
         "relu", "heaviside", "sigmoid", "stump", "box", "features", or a `Dictionary`.
     shrinkage : float, default=1.0
-        The share of each projection to add, above 0 and at most 1.
+        The factor on each new atom, in (0, 1]: the `learning_rate` of gradient boosting.
     fit_intercept, tol, half_life, cv, categorical_features
         As in `OrthogonalGreedyRegressor`.
     warm_start, n_jobs, random_state, verbose

@@ -12,6 +12,7 @@ from sklearn.utils import Tags, assert_all_finite, check_array
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from skgreedy._core.base import Estimator
+from skgreedy._core.limits import check_memory
 from skgreedy._core.parallel import map_tasks
 from skgreedy._core.parameters import NONE, Constraint, integer, one_of
 from skgreedy._core.progress import progress
@@ -23,21 +24,12 @@ _SHAPE = Constraint(
     "a tuple of positive integers",
     lambda v: isinstance(v, tuple | list) and len(v) > 0 and all(map(_SIDE.accepts, v)),
 )
-# No time is spent on asking the system whether an output this small fits.
-_SMALL_BYTES = 1 << 26
 
 
 def allocate(n_rows: int, width: int, dtype: np.dtype, advice: str) -> Array:
     """Return an empty table, or refuse one that the system would grant and then fail to fill."""
-    size = n_rows * width * dtype.itemsize
-    if size > _SMALL_BYTES:
-        import psutil  # Here, to keep `import skgreedy` quick.
-
-        if size > (free := psutil.virtual_memory().available):
-            raise MemoryError(
-                f"The output, {n_rows:,} rows of {width:,} {dtype} columns, needs "
-                f"{size / 1e9:,.1f} GB, and {free / 1e9:,.1f} GB are free. {advice}"
-            )
+    what = f"The output, {n_rows:,} rows of {width:,} {dtype} columns,"
+    check_memory(n_rows * width * dtype.itemsize, what, advice)
     return np.empty((n_rows, width), dtype)
 
 

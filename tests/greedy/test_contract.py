@@ -225,6 +225,6 @@ def test_verbose_shows_progress(capsys):
     model = PureGreedyRegressor(3).fit(X, y)
     assert not capsys.readouterr().err
     model.set_params(verbose=True).fit(X, y)
-    assert "3/3" in capsys.readouterr().err
+    assert "3 atoms" in capsys.readouterr().err
     model.partial_fit(X, y)
-    assert "Chunks" in capsys.readouterr().err
+    assert "streaming" in capsys.readouterr().err

@@ -2,12 +2,11 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
-from itertools import count
 
 import numpy as np
 
 from skgreedy._core.parallel import row_blocks
-from skgreedy._core.progress import progress
+from skgreedy._core.progress import report
 from skgreedy._core.samples import sample_by_group
 from skgreedy._core.typing import Array
 from skgreedy.annealing._model.codebook import Codebook, Embedded
@@ -34,7 +33,6 @@ class Schedule:
     cooling: float
     floor: float
     keep_stages: bool = False
-    verbose: bool = False
 
 
 @dataclass
@@ -196,11 +194,14 @@ class Annealer:
         """
         log = Log()
         self.temperature /= schedule.cooling**0.5
-        for _ in progress(count(), schedule.verbose, "annealing"):
+        while True:
             self._merge_and_prune()
             error, needs = errors() if errors else (self._distortion(), None)
             temperature = self.temperature * self.space.size
             log.entries.append((temperature, len(self.points), error, self.rows_seen))
+            # A task's error is on the training rows, and would pass for a validation loss.
+            size, loss = len(self.points), None if errors else error
+            report("annealing", size=size, loss=loss, done=size / budget)
             if schedule.keep_stages:
                 log.stages.append(replace(self.codebook(), nearest_only=True))
             log.stop_reason = self._cool_and_split(budget, schedule, needs)

@@ -5,6 +5,7 @@ from functools import partial
 
 import numpy as np
 
+from skgreedy._core.progress import report
 from skgreedy.annealing._model.codebook import Codebook, cell_means
 from skgreedy.annealing._solvers.annealer import Log
 from skgreedy.annealing._solvers.clustering import fit_mixture
@@ -43,6 +44,7 @@ class _ClusterTree(GrowingTree):
             distances = level.space.to_own(Z, points, winners)
             level = replace(level, points=points).numbered()
             self._keep(depth, level.tallied(winners, weights, distances), logs)
+            report(loss=self.task.mean_error(self.levels[-1]))
             # Around long clusters, a cell holds pieces of others, which would be counted again.
             if (
                 budget is None

@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from skgreedy._core.progress import part, report
 from skgreedy._core.samples import sample_by_group
 from skgreedy._core.typing import Array
 from skgreedy.annealing._model.codebook import Codebook, Scores, cell_means
@@ -33,6 +34,7 @@ _CELLS_A_ROOT_ROW, _MAX_FINE_CELLS, _FINE_ROWS = 2, 384, 16
 _COUNTED_ROWS = 30_000  # They show a shallow valley between any two of a hundred clusters.
 _MAX_SETTLING_LOSS = 0.03  # The share of its rows that the average cluster may lose by settling.
 _TEMPERATURE_STEPS = 4  # Of EM, which starts close, from the hard cells' distortion.
+_ANNEALING_SHARE = 0.6  # Of what is left of the progress bar. Merging and settling follow.
 
 
 def fit_flat_clusters(problem: Problem) -> Solution:
@@ -173,7 +175,9 @@ def _anneal(
 ) -> tuple[Array, Log]:
     begin = None if start is None else (start, np.zeros(len(start), int))
     annealer = Annealer(space, Z, weights, np.zeros(len(Z), int), rng, begin)
-    log = annealer.anneal(budget, schedule)
+    with part(_ANNEALING_SHARE):
+        log = annealer.anneal(budget, schedule)
+    report("merging")
     return annealer.points, log
 
 

@@ -7,9 +7,10 @@ from typing import NamedTuple
 import numpy as np
 
 from skgreedy._core.dual_ridge import suits_dual
-from skgreedy._core.folds import Folds
+from skgreedy._core.folds import Folds, check_room
 from skgreedy._core.holdout import Split
 from skgreedy._core.parallel import ThreadMap, thread_map
+from skgreedy._core.progress import part, report
 from skgreedy._core.samples import Samples
 from skgreedy._core.typing import Array
 from skgreedy.annealing._model.codebook import Codebook, Embedded
@@ -33,6 +34,8 @@ _TUNED_LEAVES = 0.8  # Of the neighbours' error: about what tuned prototypes wou
 # The standard errors by which a model must beat the linear one: the first number, plus the second
 # over the rows. A few rows flatter the model whose stopping and calibration they have chosen.
 _MIN_EVIDENCE, _EVIDENCE_ROWS = 0.3, 60
+# Of what is left of the progress bar. Other sizes and a final fit may follow.
+_ANNEALING_SHARE, _TUNING_SHARE = 0.15, 0.5
 
 
 class _Sized(NamedTuple):
@@ -48,6 +51,7 @@ def fit_flat(problem: Problem) -> Solution:
     (X, y, weights), task = problem.samples, problem.settings.task
     outputs = task.output_scales(y, weights)
     samples = Samples(X, task.standardise(y, outputs), weights)
+    task.loss.name_on_bar(None if outputs is None else outputs[1])
     with thread_map(problem.settings.n_jobs) as each:
         level, rows, log = _Search(problem._replace(samples=samples), each).run()
     winners, errors = task.outcomes(level, rows)
@@ -116,11 +120,13 @@ class _Search:
         """Anneal up to `size` prototypes on the training rows of each split, and fine-tune them."""
         trials, logs = [], []
         for split, (space, rows) in zip(splits, spaces, strict=True):
-            level, log = self._annealed(size, space, rows, split[0])
+            with part(_ANNEALING_SHARE / len(splits)):
+                level, log = self._annealed(size, space, rows, split[0])
             trials.append(Trial(level, rows, split, self.settings, self.rng, given))
             logs.append(log)
         n_held_out = sum(len(test) for _, test in splits)
-        verdict = tune(trials, self.task, n_held_out, self.settings.schedule.verbose)
+        with part(_TUNING_SHARE):
+            verdict = tune(trials, self.task, n_held_out)
         return _Sized(size, trials, verdict, logs[0])
 
     def _best_size(self) -> _Sized:
@@ -142,6 +148,8 @@ class _Search:
 
     @cached_property
     def _line(self) -> linear.LinearModel:
+        report("linear model")
+        check_room(self.n_rows, max(self.n_labels, self.samples.y[0].size))
         return linear.fit_linear(
             self.samples, self.splits, self.at_random, self.settings, self.rng, self.each
         )
@@ -173,7 +181,8 @@ class _Search:
         return self._folds.evidence(self.task.loss, held, self._line.held) > needed
 
     def _finished_line(self) -> tuple[Codebook, Embedded, Log]:
-        level, rows, _ = self._line
+        level, rows, held = self._line
+        report(loss=lambda: self._folds.metric(held))
         level = self.task.finished(level, rows, np.ones(1, bool), self.rng)
         error = float(np.average(self.task.errors(level, rows)[1], weights=rows.weights))
         log = Log([(level.temperature, len(level), error, self.n_rows)])
@@ -188,6 +197,7 @@ class _Search:
         if not (gains := self._gains_on_line(best)).any():
             return self._finished_line()
         size, trials, verdict, log = best
+        report("final fit", loss=self.task.as_metric(verdict.loss) if trials else None)
         # Scales that were chosen afresh might be worse than those that the folds have proven.
         losses = [trial.rounds[verdict.n_rounds - 1][1].loss for trial in trials]
         embedded = self._on_splits[np.argmin(losses)] if trials and self.at_random else self._on_all

@@ -297,8 +297,8 @@ class ClusterStream(Stream):
         if self.n_seen > MAX_BUFFERED_ROWS and (missing := int(wanted) - len(X)) > 0:
             more = self._stand_ins(missing, rng)
             X, weights = np.vstack([X, more.X]), np.append(weights / weights.mean(), more.weights)
-        quiet = replace(settings.schedule, keep_stages=False, verbose=False)
-        return discover_clusters(fine.space, fine.space.embed(X), weights, quiet, rng)
+        unstaged = replace(settings.schedule, keep_stages=False)
+        return discover_clusters(fine.space, fine.space.embed(X), weights, unstaged, rng)
 
     def _label(self, cells: Partition) -> None:
         """Make these cells the clusters, each labelled as the one that it continues."""

@@ -29,10 +29,10 @@ def fit_upper_levels(
     """Return up to one level for each size. There are fewer if no more would gain."""
     columns = settings.shape.columns and settings.shape.columns[: len(sizes)]
     shape = replace(settings.shape, budget=sizes, depth=len(sizes), columns=columns)
-    quiet = replace(settings.schedule, keep_stages=False, verbose=False)
+    unstaged = replace(settings.schedule, keep_stages=False)
     holdout = Holdout(None, rows.X, rows.y, None, rows.weights > 0, rows.y, seed)
     rows = rows._replace(weights=rows.weights / rows.weights.mean())
-    settings = replace(settings, shape=shape, schedule=quiet)
+    settings = replace(settings, shape=shape, schedule=unstaged)
     return solver(Problem(rows, holdout, settings, seed, []))[0]
 
 

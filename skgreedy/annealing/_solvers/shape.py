@@ -13,6 +13,8 @@ BRANCHING = 24  # Children a node, where the budget leaves the depth open.
 _DEPTH_BIAS = 0.2  # In a close call, one more level costs less than wide nodes do.
 _LEAVES_A_CELL = 10  # With no more in a deep tree, a beam can be both wide and cheap.
 MAX_DEPTH = 64  # Only a tree that gains next to nothing a level gets this far.
+# Of a flat model, or below one node of a tree. Merging compares all their pairs, in memory.
+MAX_SIBLINGS = 10_000
 _TYPICAL_STREAM, _TYPICAL_CLASSES = 30_000, 10  # What sizes a tree before its rows are known.
 # For "auto": a prototype needs rows to learn from, and the time to fit grows with their number.
 _ROWS_A_PROTOTYPE, _SMALL_BUDGET, _BUDGET_A_ROOT_ROW, _MAX_AUTO_BUDGET = 10, 32, 6, 2000

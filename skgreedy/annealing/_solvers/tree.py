@@ -7,6 +7,7 @@ from functools import partial
 import numpy as np
 
 from skgreedy._core.holdout import Split
+from skgreedy._core.progress import part
 from skgreedy._core.typing import Array
 from skgreedy.annealing._model.codebook import Codebook
 from skgreedy.annealing._model.predictor import read, route
@@ -24,6 +25,7 @@ from skgreedy.annealing._tasks.classification import miss_probabilities
 _MIN_GAIN = 0.1  # With no budget, growth stops at a level that lowers the error by less.
 _ROUTING_EFFORT = 0.2  # Of a whole fine-tuning. Upper levels have only to route.
 _LEAF_EFFORT = (1.0, 0.7)  # Narrow and wide. Wide prototypes move with their class, and so sooner.
+_BAR_SHARE = 0.4  # Of what is left of the progress bar, for tuning a level. More may follow.
 
 
 def fit_classifier_tree(problem: Problem) -> Solution:
@@ -32,6 +34,7 @@ def fit_classifier_tree(problem: Problem) -> Solution:
     is_free = shape.is_auto and shape.depth is None and problem.settings.fine_tune
     if is_free and not problem.start and len(shape.sizes(len(X), len(np.unique(y)))) == 1:
         return fit_flat(problem)
+    problem.settings.task.loss.name_on_bar()
     tree = _ClassifierTree(problem, partial(supervised_space, problem.samples, problem.settings))
     splits = problem.holdout.splits(1) if problem.settings.fine_tune else []
     tree.grow(splits[0] if splits else tree.no_split, not problem.holdout.is_random)
@@ -107,7 +110,8 @@ class _ClassifierTree(GrowingTree):
         effort = _ROUTING_EFFORT if depth < n_levels - 1 else by_width(level.width, *_LEAF_EFFORT)
         rng = np.random.default_rng((self.seed, depth))
         trial = Trial(level, grower.rows, split, self.settings, rng, given, effort, tied=True)
-        verdict = tune([trial], self.task, len(split[1]), self.settings.schedule.verbose)
+        with part(_BAR_SHARE):
+            verdict = tune([trial], self.task, len(split[1]))
         return trial, verdict, grower, logs
 
     def _cell_errors(self, depth: int, grower: LevelGrower) -> Array | None:

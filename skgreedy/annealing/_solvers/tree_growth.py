@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from skgreedy._core.progress import report
 from skgreedy._core.typing import Array
 from skgreedy.annealing._model.codebook import Codebook, Embedded
 from skgreedy.annealing._model.predictor import Embedding, route
@@ -122,3 +123,4 @@ class GrowingTree:
         self.levels[depth:] = [level]
         del self.logs[depth:]
         self._log(level, logs)
+        report(size=sum(map(len, self.levels)))

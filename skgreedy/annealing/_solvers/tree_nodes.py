@@ -1,20 +1,21 @@
 """Grow one level of a tree from rows at hand. Each cell above it is annealed on its own."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from contextlib import nullcontext
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
+from skgreedy._core.limits import check_limit
 from skgreedy._core.parallel import map_tasks, one_blas_thread
-from skgreedy._core.progress import progress
+from skgreedy._core.progress import counted, part, report
 from skgreedy._core.typing import Array
 from skgreedy.annealing._model.codebook import Codebook, Embedded
 from skgreedy.annealing._model.space import Space
 from skgreedy.annealing._solvers.annealer import Log, Schedule, anneal_for_task, draw_for_annealing
 from skgreedy.annealing._solvers.clustering import discover_clusters, find_clusters
-from skgreedy.annealing._solvers.shape import BRANCHING, apportion
+from skgreedy.annealing._solvers.shape import BRANCHING, MAX_SIBLINGS, apportion
 from skgreedy.annealing._tasks.classification import Classification
 
 _TASK = Classification()
@@ -26,6 +27,7 @@ _NEGLIGIBLE_ERROR = 0.05  # In rows. A cell with less counts as pure.
 _DISTORTION_POWER = 0.8  # Below 1, since each further child of a cell gains less.
 # A cluster splits again only on clear evidence, since many cells give chance many tries.
 _EVIDENCE_BELOW_ROOT = 2.5
+_BAR_SHARE = 0.25  # Of what is left of the progress bar. Tuning or more levels may follow.
 
 
 @dataclass
@@ -157,18 +159,23 @@ class LevelGrower:
     def _run(
         self, work: Callable[[Node], Any], extras: list[dict[str, Any]]
     ) -> tuple[Codebook, list[Log]]:
-        quiet = replace(self.schedule, verbose=False, keep_stages=False)
+        check_limit(
+            max(extra["budget"] or 0 for extra in extras),
+            MAX_SIBLINGS,
+            "One node of the tree would have {} children",
+            "Give the tree more levels, by max_depth or a longer list of sizes, or fewer leaves.",
+        )
+        unstaged = replace(self.schedule, keep_stages=False)
         nodes = []
         for cell, (rows, extra) in enumerate(zip(self.cell_rows, extras, strict=True)):
             start = None if self.start is None else self.start.take(self.start.parents == cell)
             whole = len(extras) == 1 and len(rows) == len(self.rows.Z)
             own = self.rows._replace(beam=None).take(slice(None) if whole else rows)
-            nodes.append(Node(self.space, own, quiet, (*self.seed, cell), start, **extra))
-        results: Iterable[Any] = map_tasks(work, nodes, self.n_jobs)
-        results = progress(results, self.schedule.verbose, f"level {self.seed[1]}", len(nodes))
+            nodes.append(Node(self.space, own, unstaged, (*self.seed, cell), start, **extra))
+        report(f"level {self.seed[1]}")
         # Threads change how BLAS rounds, and the model must not depend on n_jobs.
-        with one_blas_thread() if len(nodes) > 1 else nullcontext():
-            parts, logs = zip(*results, strict=True)
+        with part(_BAR_SHARE), one_blas_thread() if len(nodes) > 1 else nullcontext():
+            parts, logs = zip(*counted(map_tasks(work, nodes, self.n_jobs), nodes), strict=True)
         return _join(self.space, list(parts)), list(logs)
 
     def classify(

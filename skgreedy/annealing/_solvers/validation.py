@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from skgreedy._core.progress import progress
+from skgreedy._core.progress import report
 from skgreedy._core.typing import Array
 from skgreedy.annealing._tasks.base import SupervisedTask
 
@@ -48,19 +48,19 @@ class Verdict(NamedTuple):
         return self.n_rounds < len(ROUNDS) - 1 or self.heating > _OVERFIT_HEATING
 
 
-def tune(
-    trials: "Sequence[Trial]", task: SupervisedTask, n_held_out: int, verbose: bool
-) -> Verdict:
+def tune(trials: "Sequence[Trial]", task: SupervisedTask, n_held_out: int) -> Verdict:
     """Tune the trials in step, for as long as their held-out rows, taken together, gain."""
     n_rounds, best = trials[0].given.n_rounds if any(t.is_tuned for t in trials) else 1, 0
     losses: list[float] = []
-    for number in progress(range(n_rounds), verbose, "fine-tuning"):
+    for number in range(n_rounds):
+        report("fine-tuning", done=ROUNDS[number - 1] if number else 0)
         for trial in trials:
             trial.run_round(number)
         if n_held_out:
             losses.append(float(np.mean([trial.rounds[-1][1].loss for trial in trials])))
             slack = _TOLERATED_ROWS * task.loss_of_one_row(min(losses)) / n_held_out
             best = number if losses[-1] <= min(losses) + slack else best
+            report(loss=task.as_metric(losses[best]))
             if number >= best + _PATIENCE + task.calibrates:
                 break
     if not n_held_out:

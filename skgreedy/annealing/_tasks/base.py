@@ -140,3 +140,7 @@ class SupervisedTask(Task):
     @abstractmethod
     def loss_of_one_row(self, mean_loss: float) -> float:
         """Return how much one unlucky held-out row adds to the total loss."""
+
+    def as_metric(self, mean_loss: float) -> float:
+        """Turn the loss that `validate` returns into the metric of `loss`."""
+        return mean_loss

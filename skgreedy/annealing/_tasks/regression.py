@@ -162,3 +162,6 @@ class Regression(SupervisedTask):
 
     def loss_of_one_row(self, mean_loss: float) -> float:
         return 2 * mean_loss
+
+    def as_metric(self, mean_loss: float) -> float:
+        return mean_loss**0.5

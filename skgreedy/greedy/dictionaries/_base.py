@@ -87,7 +87,7 @@ class Dictionary(Estimator, ABC):
         Parameters
         ----------
         search : object
-            Holds `X`, `weights`, `residual` of shape (n_rows, n_outputs), a generator `rng`
+            Holds `X`, `weights`, `residual` of shape (n_samples, n_outputs), a generator `rng`
             and a dict `cache` that lasts as long as the rows stay the same.
 
         Returns
@@ -98,7 +98,7 @@ class Dictionary(Estimator, ABC):
 
     @abstractmethod
     def evaluate(self, X: Array, atoms: Array) -> Array:
-        """Return the value of each atom on each row, with shape (n_rows, n_atoms)."""
+        """Return the value of each atom on each row, with shape (n_samples, n_atoms)."""
 
     def gradient(self, X: Array, atoms: Array, coef: Array) -> Array:
         """Return the gradient of ``evaluate(X, atoms) @ coef``, with the shape of X."""

@@ -135,7 +135,7 @@ class HalfSpaceDictionary(Dictionary):
         return plane, np.array([np.bincount(owners, row) for row in masses])
 
     def evaluate(self, X: Array, atoms: Array) -> Array:
-        """Return the value of each atom on each row, with shape (n_rows, n_atoms)."""
+        """Return the value of each atom on each row, with shape (n_samples, n_atoms)."""
         return (project(X, atoms) >= 0).astype(np.float64)
 
     def widen(self, atoms: Array, n_new: int) -> Array:

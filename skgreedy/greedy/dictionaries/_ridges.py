@@ -70,7 +70,7 @@ class SmoothRidges(Dictionary):
         return RidgeSearch(search, self._activation, search.normalize).run(search.n_candidates)
 
     def evaluate(self, X: Array, atoms: Array) -> Array:
-        """Return the value of each atom on each row, with shape (n_rows, n_atoms)."""
+        """Return the value of each atom on each row, with shape (n_samples, n_atoms)."""
         return self._activation.apply(project(X, atoms))[0]
 
     def widen(self, atoms: Array, n_new: int) -> Array:
@@ -85,8 +85,9 @@ class SmoothRidges(Dictionary):
 class RidgeDictionary(SmoothRidges):
     """The atoms ``max(w @ x + b, 0) ** power``, stored as rows (w, b).
 
-    Each w has length 1 on standardised columns. For a target of finite variation norm in d
-    dimensions, the orthogonal rule's error falls with order 1/2 + (2 power + 1) / (2 d).
+    With ``power=1`` these are ReLU units. Each w has length 1 on standardised features. If the
+    target is a sum of such atoms with a finite L1 norm of coefficients, the RMSE of the orthogonal
+    greedy algorithm falls as ``n_atoms ** -(1/2 + (2 * power + 1) / (2 * n_features))``.
 
     Parameters
     ----------
@@ -119,7 +120,7 @@ class RidgeDictionary(SmoothRidges):
         return Activation(partial(_rectify, int(self.power)), int(self.power))
 
     def evaluate(self, X: Array, atoms: Array) -> Array:
-        """Return the value of each atom on each row, with shape (n_rows, n_atoms)."""
+        """Return the value of each atom on each row, with shape (n_samples, n_atoms)."""
         if self.power > 1:
             return super().evaluate(X, atoms)
         heights = project(X, atoms)  # Spare the slopes.

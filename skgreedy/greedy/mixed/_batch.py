@@ -8,6 +8,7 @@ from skgreedy._core.dual_ridge import fit_dual_ridge, suits_dual
 from skgreedy._core.folds import Folds
 from skgreedy._core.linear import fit_on_folds
 from skgreedy._core.losses import LogLoss, Loss
+from skgreedy._core.progress import muted, report
 from skgreedy._core.typing import Array
 from skgreedy.greedy.mixed._candidate import Candidate
 from skgreedy.greedy.mixed._kinds import Columns, OneDictionary
@@ -84,6 +85,7 @@ class Fit:
 
     def _with_waves(self, best: Candidate, left: Array) -> Candidate:
         folds, (X, scaling) = self.folds, (self.columns.X, self.columns.scaling)
+        report("trying waves")
         rng = np.random.default_rng([self.context.seed, 1])
         losses = folds.losses(self.loss, self._held(best))
         for k in np.flatnonzero((left < WAVE_SIGNAL) & (left > EXACT**2)):
@@ -98,6 +100,7 @@ class Fit:
         return best
 
     def _mix(self, loss: Loss, size: int | None, linear_only: bool) -> Candidate:
+        report("linear model")
         constant = self._constant(loss)
         best = linear = self._linear(loss, constant)
         left = self._shares_left(loss, linear, constant)
@@ -128,7 +131,9 @@ class Fit:
         """Fit some outputs again, apart from the others."""
         folds = Folds(self.folds.y[:, chosen], self.folds.weights, self.folds.splits, loss)
         apart = Fit(replace(self.context, folds=folds), self.columns, self.loss)
-        own, spread = apart._mix(self.loss.centred, None, False), np.eye(self.n_outputs)[chosen]
+        report("refitting")
+        with muted():
+            own, spread = apart._mix(self.loss.centred, None, False), np.eye(self.n_outputs)[chosen]
         outputs, terms = (
             [part @ spread for part in own.outputs],
             [t.mapped(spread) for t in own.terms],

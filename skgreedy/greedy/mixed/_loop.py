@@ -17,12 +17,15 @@ from skgreedy._core.folds import Folds
 from skgreedy._core.linear import curvature_scale
 from skgreedy._core.losses import Loss
 from skgreedy._core.parallel import ThreadMap
+from skgreedy._core.progress import part, report
 from skgreedy._core.typing import Array
 from skgreedy.greedy.mixed._base import Start
 from skgreedy.greedy.mixed._candidate import Candidate
 from skgreedy.greedy.mixed._kinds import Kinds
 
 MAX_ROUNDS = 64
+# Of what is left of the progress bar. A fit takes some dozens of rounds, in one loop or several.
+ROUND_SHARE = 0.04
 # A kind rests after some rounds that together gain less than this share of the loss, or than the
 # loss of so many held-out rows. It has a round for each doubling of those rows, within limits.
 MIN_GAIN, MIN_GAIN_ROWS, FIRST_ROWS, MIN_PATIENCE, MAX_PATIENCE = 1e-3, 1.5, 8, 5, 7
@@ -42,7 +45,6 @@ class Context:
     folds: Folds
     seed: int
     map: ThreadMap
-    show_progress: Callable[[int], None]
     # The training RMS error at which to stop, or 0.
     tol: float
     # Whether the rows were held out at random.
@@ -205,8 +207,13 @@ class Loop:
             if not (active := np.flatnonzero(self.idle < self.patience).tolist()):
                 stop_reason = "validation"
                 break
-            self._round(active)
-            self.context.show_progress(sum(grower.size for grower in self.growers[-1]))
+            with part(ROUND_SHARE):
+                self._round(active)
+                report(
+                    "growing",
+                    size=sum(grower.size for grower in self.growers[-1]),
+                    loss=lambda: self.folds.metric(self._held_sum(self.weights)),
+                )
             if self.context.tol and self._meets_tol():
                 stop_reason = "tol"
                 break

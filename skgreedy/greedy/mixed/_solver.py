@@ -4,11 +4,14 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from skgreedy._core.folds import Folds
+from skgreedy._core.folds import Folds, check_room
 from skgreedy._core.holdout import Holdout
+from skgreedy._core.limits import check_limit
 from skgreedy._core.losses import Loss, named_loss, typical_size
 from skgreedy._core.parallel import one_blas_thread, thread_map
+from skgreedy._core.progress import report
 from skgreedy._core.samples import Samples
+from skgreedy._core.targets import TOO_MANY_CLASSES
 from skgreedy._core.tracking import LinearView
 from skgreedy._core.typing import Array
 from skgreedy.greedy._scaling import Scaling
@@ -34,6 +37,10 @@ MAX_DEVIATION = 1e6
 IN_HAND = 0.9
 # The rows on which the terms' constant is measured.
 LEVEL_ROWS = 256
+# The linear term decomposes a square matrix of the rows or of the columns, whichever are fewer.
+MAX_RANK = 20_000
+# The most classes, if they have under two rows each. Every one has a logit on every row.
+MAX_SINGLETON_CLASSES = 1000
 
 
 @dataclass(frozen=True)
@@ -95,6 +102,17 @@ class MixedSolver:
             model = replace(model, stop_reason="n_atoms")
         return model.with_stage_norms(rows) if self.loss.has_units else model
 
+    def _check_sizes(self, samples: Samples) -> None:
+        n_rows, n_outputs = len(samples.X), self.n_classes or samples.y.shape[1]
+        if self.n_classes and n_rows < 2 * self.n_classes:
+            cause = "y has {} classes with under two samples each on average"
+            check_limit(self.n_classes, MAX_SINGLETON_CLASSES, cause, TOO_MANY_CLASSES)
+        if self.only is None:
+            cause = "X has at least {} samples and as many features"
+            cure = "Keep fewer features, as with PCA, or set dictionary='relu'."
+            check_limit(min(samples.X.shape), MAX_RANK, cause, cure)
+        check_room(n_rows, n_outputs)
+
     def _fit(self, samples: Samples, request: Request, seed: int) -> tuple[MixedModel, float]:
         rows, loss = samples._replace(y=self._targets(samples.y)), self.loss
         origin, units = self._units(rows.y, rows.weights)
@@ -102,14 +120,16 @@ class MixedSolver:
         n_targets = len(y) * max(samples.y.shape[1] // OUTPUTS_A_TARGET, 1)
         folds = Folds(y, rows.weights, usable_splits(request, DEFAULT_FOLDS, n_targets), loss)
         tol = self.only.settings.tol * float(y.std()) if self.only else 0
+        loss.name_on_bar(units)
         with one_blas_thread(), thread_map(request.n_jobs) as each:
-            context = Context(folds, seed, each, request.show_size, tol, request.holdout.is_random)
+            context = Context(folds, seed, each, tol, request.holdout.is_random)
             fit = Fit(context, Columns(rows.X, rows.weights), loss)
             if self.only is None:
                 best = fit.mixed(self.size, linear_only=len(y) < MIN_ROWS)
             else:
                 best = fit.one_dictionary(self.only, self.size)
             fitted, held = best.outputs[-1], folds.gather(best.outputs)
+            report("finishing", loss=lambda: folds.metric(held))
             if self._fit_intercept:
                 loss = loss.adapted(folds.held_y, held)
                 fresh = (folds.held_y, held, folds.held_weights)
@@ -123,6 +143,7 @@ class MixedSolver:
         self, samples: Samples, request: Request, seed: int, start: object
     ) -> tuple[MixedModel, GreedyState]:
         """Fit all rows. A warm start could only be as good, so there is none."""
+        self._check_sizes(samples)
         model, penalty = self._fit(samples, request, seed)
         return model, GreedyState.after_fit(penalty, np.ones(samples.X.shape[1]), samples, seed)
 
@@ -134,7 +155,7 @@ class MixedSolver:
             seed, every = int(rng.integers(2**31)), np.ones(len(rows.X), bool)
             strata = rows.y[:, 0] if self.n_classes else every
             holdout = Holdout(None, rows.X, rows.y, None, every, strata, seed)
-            request = Request(self.size, holdout, every, self.n_jobs, lambda size: None)
+            request = Request(self.size, holdout, every, self.n_jobs)
             model, penalty = self._fit(rows, request, seed)
             return model, replace(state, alpha=penalty).extended(chunk, rng)
         raw, y = model.raw(rows.X), self._targets(rows.y).copy()

@@ -1,14 +1,15 @@
 """The greedy loop, and what a solver may ask of a rule."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
+from skgreedy._core.limits import check_limit
 from skgreedy._core.losses import HalfSquaredError, Loss
 from skgreedy._core.moments import Moments
+from skgreedy._core.progress import report
 from skgreedy._core.samples import Samples
 from skgreedy._core.typing import Array
 from skgreedy.greedy._expansion import Expansion, atom_blocks, combine
@@ -23,8 +24,6 @@ BASIS_SIZE = 1 << 24
 MAX_STREAM_ATOMS = 224
 # Even at full size, each update of a stream tries to replace this share of the atoms.
 SWAPPED_SHARE = 1 / 16
-
-ShowSize = Callable[[int], None]
 
 
 @dataclass(frozen=True)
@@ -87,6 +86,8 @@ class GreedyLoop(ABC):
     resolution = ROUNDING
     # What `Search` tells the dictionary.
     normalize, n_candidates = True, 1
+    # The most atoms that may be asked for. A projection keeps matrices of this size squared.
+    size_limit = 10_000
 
     def __init__(
         self, settings: Settings, samples: Samples, seed: int, scaling: Scaling | None = None
@@ -118,7 +119,12 @@ class GreedyLoop(ABC):
         """The root mean square of the residual."""
         return float(np.sqrt(self.output_errors.mean()))
 
-    def grow(self, size: int, show_size: ShowSize = lambda size: None) -> str:
+    @classmethod
+    def check_size(cls, size: int) -> None:
+        cure = "Lower n_atoms, set it to 'auto', or set a tol that fewer atoms can reach."
+        check_limit(size, cls.size_limit, "n_atoms asks for {} atoms or more", cure)
+
+    def grow(self, size: int) -> str:
         """Add atoms until there are `size` or the error is tolerable, and say why that ended."""
         while True:
             error = self.error
@@ -128,11 +134,12 @@ class GreedyLoop(ABC):
                 return "tol"
             if len(self.atoms) >= size:
                 return "n_atoms"
+            self.check_size(len(self.atoms) + 1)
             # One generator a step, so that a warm start draws what a cold one would.
             self.rng = np.random.default_rng([self.seed, len(self.atoms)])
             if not self.step(size):
                 return "rank"
-            show_size(len(self.atoms))
+            report(size=len(self.atoms), done=len(self.atoms) / size)
 
     def candidates(self) -> Array:
         rows = self.X, self.weights, self.residual, self.fit_intercept
@@ -240,9 +247,9 @@ class Rule(GreedyLoop):
         """Refit a resumed model to these rows, with up to `size` atoms."""
         self.grow(size)
 
-    def complete(self, size: int, alpha: float, prune: bool, show_size: ShowSize) -> str:
+    def complete(self, size: int, alpha: float, prune: bool) -> str:
         """Make the final model of at most `size` atoms, and say why growth ended."""
-        return self.grow(size, show_size)
+        return self.grow(size)
 
     @abstractmethod
     def update(self, start: Checkpoint, size: int | None, counts: RowCounts) -> str:

@@ -11,6 +11,7 @@ import numpy as np
 from scipy.linalg import cho_factor, cho_solve, solve_triangular
 
 from skgreedy._core.parallel import row_blocks
+from skgreedy._core.progress import muted
 from skgreedy._core.samples import Samples
 from skgreedy._core.typing import Array
 from skgreedy.greedy._expansion import Expansion
@@ -21,7 +22,6 @@ from skgreedy.greedy.rules._base import (
     Checkpoint,
     RowCounts,
     Rule,
-    ShowSize,
     stream_sizes,
 )
 from skgreedy.greedy.rules._forward import MAX_POOL, ForwardSelector
@@ -148,7 +148,8 @@ class PenalisedRule(Rule):
         selector.relevance = np.sqrt(self.relevance)
         if len(samples.X) == len(self.X):
             selector.cache = self.cache
-        selector.grow(min(size, self._dimension))
+        with muted():
+            selector.grow(min(size, self._dimension))
         if n_new := len(selector.atoms) - len(self.atoms):
             self.atoms = selector.atoms
             self._measure()
@@ -190,7 +191,7 @@ class PenalisedRule(Rule):
             self.alpha /= PENALTY_FALL if self.settings.tunes_alpha else 1
             self.optimise()
 
-    def complete(self, size: int, alpha: float, prune: bool, show_size: ShowSize) -> str:
+    def complete(self, size: int, alpha: float, prune: bool) -> str:
         self.alpha = alpha or self.alpha
         self.solve()
         if len(self.atoms) <= size:
@@ -198,7 +199,7 @@ class PenalisedRule(Rule):
         else:
             self.shrink(size)
             self.optimise()
-        if (stopped := self.grow(size, show_size)) in ("tol", "exact_fit"):
+        if (stopped := self.grow(size)) in ("tol", "exact_fit"):
             return stopped
         self.alpha = alpha or self.alpha
         self.polish()

@@ -17,6 +17,8 @@ class PureRule(StepwiseRule):
     """Matching pursuit: step along the new atom, and leave the others be."""
 
     max_size = 1024
+    # Each step copies the model, so time grows with the square of its size.
+    size_limit = 100_000
 
     def __init__(self, *args: Any) -> None:
         super().__init__(*args)

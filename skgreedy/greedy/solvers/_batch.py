@@ -5,6 +5,7 @@ from contextlib import nullcontext
 import numpy as np
 
 from skgreedy._core.parallel import one_blas_thread
+from skgreedy._core.progress import part, report
 from skgreedy._core.samples import Samples
 from skgreedy.greedy.rules._base import Checkpoint, Rule, Settings
 from skgreedy.greedy.solvers._selection import Choice, Request, choose
@@ -13,6 +14,8 @@ from skgreedy.greedy.solvers._selection import Choice, Request, choose
 SAME_ERROR = 1e-6
 # On other rows, a warm start is kept if it has at most this many times the error of a cold one.
 WARM_SLACK = 1.02
+# Of the progress bar. The search fits several models, and then there is one more to fit.
+SEARCH_SHARE = 0.75
 
 
 def fit(
@@ -24,7 +27,10 @@ def fit(
     with one_blas_thread() if rule.small_products else nullcontext():
         choice = Choice(request.size or 0)
         if (request.size is None or settings.tunes_alpha) and rule.error > settings.tol:
-            choice = choose(rule, request)
+            settings.loss.name_on_bar(units)
+            with part(SEARCH_SHARE):
+                choice = choose(rule, request)
+        report("final fit")
         if start is not None and len(start.expansion.atoms):
             rule, stop_reason = _complete_warm(rule, start, choice, request)
         else:
@@ -37,7 +43,7 @@ def _complete(rule: Rule, choice: Choice, request: Request) -> str:
         rule.resume(choice.start)
     # A size that was asked for stands, unless the penalty was asked for too.
     prune = request.size is None or not rule.settings.tunes_alpha
-    stopped = rule.complete(choice.size, choice.alpha, prune, request.show_size)
+    stopped = rule.complete(choice.size, choice.alpha, prune)
     return choice.reason if request.size is None and stopped in ("n_atoms", "penalty") else stopped
 
 

@@ -11,6 +11,7 @@ from skgreedy.greedy._expansion import GreedyModel
 from skgreedy.greedy.dictionaries._base import Dictionary
 from skgreedy.greedy.rules._base import Checkpoint, Settings
 from skgreedy.greedy.rules._orthogonal import OrthogonalRule
+from skgreedy.greedy.rules._pure import PureRule
 from skgreedy.greedy.solvers import _batch, _online
 from skgreedy.greedy.solvers._online import GreedyState
 from skgreedy.greedy.solvers._recursive import gram_of, learn, span_alike, terms_of
@@ -37,6 +38,13 @@ class RuleSolver:
             self.dictionary, solution.expansion, solution.errors, solution.stop_reason
         )
 
+    def check_size(self, n_rows: int) -> None:
+        """Refuse a size that growth is bound to go for. If it may end early, the rule will see."""
+        rule = self.settings.rule
+        if self.size and not self.settings.tol and self.dictionary != "features":
+            # A projection can have no more atoms than rows.
+            rule.check_size(self.size if issubclass(rule, PureRule) else min(self.size, n_rows))
+
     def fit(
         self,
         samples: Samples,
@@ -44,6 +52,7 @@ class RuleSolver:
         seed: int,
         start: tuple[GreedyModel, GreedyState] | None,
     ) -> tuple[GreedyModel, GreedyState]:
+        self.check_size(len(samples.X))
         earlier = _checkpoint(*start) if start else None
         end = _batch.fit(self.settings, samples, seed, earlier, request)
         return self._model(end), GreedyState.after_fit(end.alpha, end.relevance, samples, seed)

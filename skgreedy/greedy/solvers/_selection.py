@@ -8,10 +8,11 @@ import numpy as np
 
 from skgreedy._core.holdout import Holdout, Split
 from skgreedy._core.parallel import map_tasks
+from skgreedy._core.progress import part, report
 from skgreedy._core.samples import Samples
 from skgreedy._core.typing import Array
 from skgreedy.greedy.dictionaries._base import sample_rows
-from skgreedy.greedy.rules._base import Checkpoint, Rule, ShowSize
+from skgreedy.greedy.rules._base import Checkpoint, Rule
 from skgreedy.greedy.rules._penalised import PenalisedRule, next_size
 
 # Without `cv`, how many folds are used below each number of rows. Larger folds are less noisy.
@@ -34,6 +35,8 @@ ALPHA_STEP, MAX_ALPHA_STEPS = 2.5, 8
 WIDER, NARROWER, NEARLY_FULL = 1.5, 0.75, 0.85
 # Merging the models of more folds than this gains less than it costs.
 MAX_AVERAGED = 5
+# Of what is left of the progress bar: for growth, and for each of about ten trials after it.
+GROWTH_SHARE, TRIAL_SHARE = 0.6, 0.2
 
 
 class Request(NamedTuple):
@@ -44,7 +47,6 @@ class Request(NamedTuple):
     # The rows that count when held out. One with an outlier would outweigh all the others.
     may_judge: Array
     n_jobs: int | None
-    show_size: ShowSize
 
 
 class Choice(NamedTuple):
@@ -59,7 +61,8 @@ class Choice(NamedTuple):
 def choose(rule: Rule, request: Request) -> Choice:
     """Try a fresh rule on the folds of its rows."""
     selection = Selection(_make_folds(rule, request), request)
-    size, reason = selection.grow_to(request.size) if request.size else selection.choose_size()
+    with part(GROWTH_SHARE if rule.settings.tunes_alpha else 1):
+        size, reason = selection.grow_to(request.size) if request.size else selection.choose_size()
     choice, at_tol = Choice(size, reason), selection.folds[0].reason == "tol"
     if at_tol and reason == "tol":
         choice = choice._replace(size=rule.max_size)
@@ -72,6 +75,9 @@ def choose(rule: Rule, request: Request) -> Choice:
             reason = reason if size >= rule.max_size else "validation"
             choice = choice._replace(size=size, reason=reason)
         choice = choice._replace(start=selection.average())
+    if rule.settings.tunes_alpha or rule.moves_atoms:
+        # The last trial may have been rejected.
+        report(loss=partial(selection.rmse, selection.models))
     return choice
 
 
@@ -121,7 +127,7 @@ class Selection:
     """Grows one model on each fold, in step. `models` holds the best of each so far."""
 
     def __init__(self, folds: list[Fold], request: Request) -> None:
-        self.folds, self.n_jobs, self.show_size = folds, request.n_jobs, request.show_size
+        self.folds, self.n_jobs = folds, request.n_jobs
         self.size, self.max_size = 0, folds[0].rule.max_size
         self._keep_models()
 
@@ -132,18 +138,26 @@ class Selection:
         pairs = zip(self.folds, models, strict=True)
         return sum(fold.rule.held_out_loss(model.expansion, fold.held_out) for fold, model in pairs)
 
+    def _rmse(self, loss: float) -> float:
+        """Turn a total of half squared errors into what the progress bar shows."""
+        held_out = [fold.held_out for fold in self.folds]
+        return (2 * loss / sum(rows.weights.sum() * rows.y.shape[1] for rows in held_out)) ** 0.5
+
+    def rmse(self, models: list[Checkpoint]) -> float:
+        return self._rmse(self._loss(models))
+
     def _advance(self, limit: int) -> bool:
         """Grow by one stage, or return False if no fold can."""
         if self.size >= limit or all(fold.reason != "n_atoms" for fold in self.folds):
             return False
         self.size = next_size(self.size, limit)
         self.folds = list(map_tasks(partial(_grow, self.size), self.folds, self.n_jobs))
-        self.show_size(self.size)
+        report("growing", size=self.size, done=np.log1p(self.size) / np.log1p(limit))
         return True
 
     def grow_to(self, size: int) -> tuple[int, str]:
         while self._advance(size):
-            pass
+            report(loss=lambda: self.rmse([fold.rule.checkpoint() for fold in self.folds]))
         self._keep_models()
         return size, "n_atoms"
 
@@ -158,6 +172,7 @@ class Selection:
                 best, n_failures = losses.min(), 0
                 best_size = int(np.argmax(IMPROVEMENT * losses <= best))
                 self._keep_models()
+            report(loss=partial(self._rmse, best))
             least = MIN_SIZE if best < SIGNAL * constant else MIN_SIZE_WITHOUT_SIGNAL
             if n_failures >= PATIENCE and self.size >= least:
                 return best_size, "validation"
@@ -170,8 +185,10 @@ class Selection:
         """Refit `models` with another penalty or size; return their loss and them."""
         tasks = [(fold.rule, model) for fold, model in zip(self.folds, self.models, strict=True)]
         models = list(map_tasks(partial(_refit, alpha_factor, size_factor), tasks, self.n_jobs))
-        self.show_size(len(models[0].expansion.atoms))
-        return self._loss(models), models
+        loss = self._loss(models)
+        with part(TRIAL_SHARE):
+            report("tuning", size=len(models[0].expansion.atoms), loss=partial(self._rmse, loss))
+        return loss, models
 
     def choose_alpha(self) -> None:
         """Walk the penalty of `models` up or down while the held-out loss falls."""

@@ -3,6 +3,7 @@
 import math
 from typing import ClassVar, NamedTuple, Self
 
+from skgreedy._core.limits import check_limit
 from skgreedy._core.moments import Moments
 from skgreedy._core.parallel import row_blocks
 from skgreedy._core.parameters import AUTO, FLAG, NONE, Constraint, integer, one_of
@@ -18,6 +19,7 @@ from skgreedy.wavelets.scattering._geometry import (
     SEGMENT_STEPS,
     ScatteringSettings,
     geometry_for,
+    segment_settings,
 )
 from skgreedy.wavelets.scattering._scaling import compress, path_gains
 
@@ -27,6 +29,9 @@ _MEMORY_ADVICE = (
 _ONE_ROW_ADVICE = "Fit on more rows, or set scaling to 'sqrt', 'log' or None."
 # From this length on, filters for the whole signal cost more time and memory than the transform.
 _MIN_SEGMENTED_LENGTH = 1 << 18
+# With up to so many wavelets a scale, the work is a modest multiple of the input's size. With
+# more, it is held to so many points, which take about a minute.
+_USUAL_FILTERS, _MAX_POINTS = 16, 500_000_000
 
 
 class _FeatureMap(NamedTuple):
@@ -59,8 +64,10 @@ def _auto_scales(shape: tuple[int, ...], sampling: str) -> int:
 class ScatteringFeatures(FixedShapeTransformer, ScaledTransformer):
     """Morlet scattering of signals or images: features that small shifts and warps hardly change.
 
-    Order 0 is a local average of the input, order 1 that of its wavelet envelopes, and order 2
-    that of the envelopes' own, coarser envelopes.
+    It works like a convolutional network with fixed filters. Order 0 is a local average of the
+    input. Order 1 averages the magnitude of each wavelet filter's response: how much there is of
+    each frequency and direction. Order 2 filters those magnitudes again: how they vary. A path is
+    one such sequence of filters.
 
     Parameters
     ----------
@@ -68,9 +75,10 @@ class ScatteringFeatures(FixedShapeTransformer, ScaledTransformer):
         Octaves of wavelets (Kymatio's J). Averages span about ``2**n_scales`` samples. On signals
         of ``2**18`` samples or more, "auto" is 11, which keeps time and memory linear in length.
     n_angles : int, default=8
-        Orientations in half a turn (Kymatio's L). For images only.
+        Filter orientations in 180 degrees (Kymatio's L), up to 64. For images only. On large
+        images the limit is lower; see :doc:`/limits`.
     n_per_octave : int or "auto", default="auto"
-        First-order wavelets in an octave (Kymatio's Q). For signals only.
+        First-order wavelets in an octave (Kymatio's Q), up to 256. For signals only.
     max_order : {0, 1, 2}, default=2
         The highest order.
     pooling : {"local", "global"}, default="local"
@@ -79,9 +87,9 @@ class ScatteringFeatures(FixedShapeTransformer, ScaledTransformer):
         Average over the first wavelet's angle, at each angle between the two wavelets. For images
         only, and meant for use with ``pooling="global"``.
     scaling : {"auto", "sqrt", "log"} or None, default="auto"
-        "auto" gives features that are ready to learn from: its windows cover the input evenly, it
-        compresses the envelopes and their overall loudness, and it learns to centre each column
-        and to give each path unit variance, for which `fit` needs two rows or more. The others
+        "auto" gives features that need no further scaling. It spaces the windows evenly, compresses
+        large magnitudes and differences in overall amplitude, centres each column and gives each
+        path unit variance. For that, `fit` needs at least two samples. The other options
         learn nothing, and start from Kymatio's coefficients `s`: None returns them as they are,
         "sqrt" gives ``sign(s) sqrt|s|``, and "log" gives ``sign(s) log(1 + 1e6 |s|)``.
     shape : tuple of int, default=None
@@ -115,8 +123,9 @@ class ScatteringFeatures(FixedShapeTransformer, ScaledTransformer):
     -----
     The column ``ch0_order2_j0_a45_j1_a90_y12_x8`` is channel 0, through a wavelet of scale 0 at 45
     degrees and one of scale 1 at 90, averaged around pixel (12, 8). Angles give the direction in
-    which the wave travels, from axis 0 toward axis 1; scale j has ``0.375 / 2**j`` cycles a pixel.
-    For signals, ``order1_f0.175_t64`` is 0.175 cycles a sample, around sample 64.
+    which the wave travels, from axis 0 toward axis 1; scale j has a wavelength of
+    ``2**j / 0.375`` pixels. For signals, ``order1_f0.175_t64`` is the frequency of 0.175 times the
+    sampling rate, around time step 64.
 
     Examples
     --------
@@ -206,10 +215,26 @@ class ScatteringFeatures(FixedShapeTransformer, ScaledTransformer):
             extra_window_scales=window_scales - self.n_scales_,
         )
         self._scaling_ = self.scaling
+        self._check_work(self._settings_)
         geometry = geometry_for(self._settings_)
         self.path_names_ = list(geometry.labels)
         n_paths = len(geometry.labels)
         self.output_shape_ = self._row_format_.n_channels, n_paths, *map(len, geometry.positions)
+
+    def _check_work(self, settings: ScatteringSettings) -> None:
+        if settings.n_filters <= _USUAL_FILTERS:
+            return
+        name = "n_per_octave" if self.n_per_octave_ else "n_angles"
+        cause = f"{name}={settings.n_filters} on inputs of shape {settings.shape}"
+        if settings.segmented:
+            wavelets = settings.n_scales, settings.n_filters, settings.max_order
+            settings = segment_settings(*wavelets, SEGMENT_STEPS[-1])
+        check_limit(
+            geometry_for(settings).n_points,
+            _MAX_POINTS,
+            cause + " needs {} filter values",
+            f"Lower {name} ({_USUAL_FILTERS} always passes) or n_scales, or shrink the inputs.",
+        )
 
     def _names(self) -> list[str]:
         positions = geometry_for(self._settings_).position_labels()
@@ -284,7 +309,7 @@ class ScatteringFeatures(FixedShapeTransformer, ScaledTransformer):
 
     @all_or_nothing
     def fit_transform(self, X: Data, y: Data = None, sample_weight: Data = None) -> Array:
-        """Fit, and return the features of the same rows, computing the cascade once.
+        """Fit, and return the features of the same rows, computing them once.
 
         Parameters
         ----------

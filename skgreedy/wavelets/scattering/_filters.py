@@ -45,6 +45,10 @@ class FilterBank(ABC):
             f"use at most {min(self.shape).bit_length() - 1}, or 'auto'."
         )
 
+    def n_points(self, wavelet: Wavelet) -> int:
+        """Return at how many points `spectrum` evaluates a wavelet."""
+        return math.prod(self.padded)
+
     @abstractmethod
     def spectrum(self, wavelet: Wavelet) -> Array:
         """Return a wavelet's real DFT on the padded grid."""
@@ -179,8 +183,14 @@ class ImageFilterBank(FilterBank):
             for k in range(n_angles)
         ]
 
+    def _support(self, wavelet: Wavelet) -> list[Array]:
+        return [_offsets(wavelet.spread / min(self._slant, 1), size) for size in self.padded]
+
+    def n_points(self, wavelet: Wavelet) -> int:
+        return super().n_points(wavelet) + math.prod(map(len, self._support(wavelet)))
+
     def spectrum(self, wavelet: Wavelet) -> Array:
-        offsets = [_offsets(wavelet.spread / min(self._slant, 1), size) for size in self.padded]
+        offsets = self._support(wavelet)
         down, across = np.ix_(*offsets)
         cosine, sine = math.cos(math.radians(wavelet.angle)), math.sin(math.radians(wavelet.angle))
         along, sideways = down * cosine + across * sine, across * cosine - down * sine

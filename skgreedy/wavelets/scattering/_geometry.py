@@ -74,6 +74,14 @@ class ScatteringGeometry:
         """Return what order 0 makes of a constant 1."""
         return math.prod(float(self.bank.window_spectrum(a)[0]) for a in range(len(self.positions)))
 
+    @property
+    def n_points(self) -> int:
+        """The work of making the filters and transforming one input, in points of their grids."""
+        bank, paths = self.bank, self.paths[1:]
+        size, n_axes = math.prod(bank.padded), len(bank.padded)
+        filters = sum(map(bank.n_points, {path[-1] for path in paths}))
+        return filters + sum(size >> n_axes * path[-1].level for path in paths)
+
     def label(self, path: Path) -> str:
         if self.settings.rotation_invariant and isinstance(self.bank, ImageFilterBank):
             return f"order{len(path)}{self.bank.invariant_label(path)}"

@@ -28,12 +28,12 @@ _ONE_ROW_ADVICE = "Fit on more recordings, or cut this one into pieces."
 
 
 class SignalFeatures(ScaledTransformer):
-    """Features of 1-D signals that are ready to learn from: occupancy, with scattering beside it.
+    """Turn time series into a table of standardised features, for any classifier or regressor.
 
-    Occupancy is the share of a stretch of time in which the response of a short, dilated filter
-    exceeds a threshold. It is measured over the whole recording, and over halves, quarters and
-    eighths of it. The filters and thresholds are fitted to the training signals, without labels
-    and with nothing to seed.
+    Most features are occupancies: the fraction of time in which a short convolution filter's
+    response exceeds a threshold. The rest are those of `ScatteringFeatures`. Both are measured over
+    the whole recording, and over halves, quarters and eighths of it. The filters and thresholds are
+    fitted to the training signals, without labels and without randomness.
 
     Recordings may have any lengths, gaps, and several channels, which filters also read together.
 
