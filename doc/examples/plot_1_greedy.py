@@ -49,5 +49,7 @@ style = {"origin": "lower", "extent": (0, 1, 0, 1), "cmap": "RdBu_r", "vmin": -1
 for ax, (title, values) in zip(axes.flat, pictures.items(), strict=True):
     image = ax.imshow(values.reshape(len(side), -1), **style)
     ax.set_title(title)
-figure.colorbar(image, ax=axes, shrink=0.6)
+    ax.set(xlabel="x", ylabel="y")
+    ax.label_outer()
+figure.colorbar(image, ax=axes, shrink=0.6, label="Value")
 plt.show()

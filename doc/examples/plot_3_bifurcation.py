@@ -2,9 +2,9 @@
 A bifurcation diagram
 =====================
 
-At a high temperature, one prototype sits at the mean of the rows. It splits when the temperature
-falls below twice the largest variance of its cell, and so does each of its heirs. Clusters that
-come in pairs of pairs therefore appear in three waves.
+At a high temperature, one prototype sits at the mean of the samples. It splits when the
+temperature falls below twice the largest variance of its cell, and so does each of its heirs.
+Clusters that come in pairs of pairs therefore appear in three waves.
 """
 
 import matplotlib.pyplot as plt
@@ -20,7 +20,7 @@ model = ODAClusterer(8, keep_stages=True, random_state=0).fit(X)
 
 # %%
 # The clusterer anneals past the number of clusters that it was asked for, and then merges the
-# cheapest pairs. The result stands at temperature 0.
+# cheapest pairs. The result is the point "final".
 
 _, (top, bottom) = plt.subplots(
     2, figsize=(7.5, 6.5), sharex=True, height_ratios=[2, 1], layout="constrained"

@@ -38,7 +38,7 @@ for name, settings in [("The defaults", {}), ("The paper's settings", paper)]:
 # The scattering features are centred: red is more of an edge than the mean digit has in that
 # quarter of the image, and blue is less.
 
-_, axes = plt.subplots(1, 3, figsize=(9.5, 2.6), width_ratios=[1, 1, 1.7], layout="constrained")
+_, axes = plt.subplots(1, 3, figsize=(10, 2.8), width_ratios=[1, 1, 1.7], layout="constrained")
 axes[0].imshow(X_test[0], cmap="gray")
 axes[0].set(xticks=[], yticks=[], title="Pixels")
 PyramidDisplay.from_estimator(pyramid, X_test, row=0, ax=axes[1]).ax_.set_title("Pyramid")
@@ -47,13 +47,14 @@ ScatteringDisplay.from_estimator(scattering, X_test, row=0, ax=axes[2]).ax_.set_
 # %%
 # The prototypes
 # --------------
-# As in the paper's Figure 9, the prototypes of the first two levels are images. These are from the
-# paper's settings, under which each is a mean of rows.
+# Each image is the mean of the training digits that a prototype of the second level wins.
 
-_, axes = plt.subplots(2, figsize=(6.5, 7), height_ratios=[1, 9], layout="constrained")
-for level, ax in enumerate(axes):
-    PrototypeImageDisplay.from_estimator(tree, (8, 8), level=level, pyramid=pyramid, ax=ax)
-    ax.set_title(f"Level {level}")
+PrototypeImageDisplay.from_estimator(tree, (8, 8), level=1, pyramid=pyramid)
+
+# %%
+# As in the paper's Figure 9, the fitted prototypes of the first level have only its 4 x 4 pixels.
+
+PrototypeImageDisplay.from_estimator(tree, (8, 8), positions="fitted", level=0, pyramid=pyramid)
 
 # %%
 # The digit's path

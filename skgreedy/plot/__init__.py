@@ -7,11 +7,13 @@ if find_spec("matplotlib") is None:
 
 from skgreedy.plot._annealing import AnnealingDisplay, BifurcationDisplay
 from skgreedy.plot._convergence import ConvergenceDisplay
+from skgreedy.plot._curves import PrototypeCurveDisplay
 from skgreedy.plot._decision_map import DecisionMapDisplay
 from skgreedy.plot._evidence import ClusterEvidenceDisplay
 from skgreedy.plot._images import PrototypeImageDisplay
+from skgreedy.plot._pyramid import PyramidDisplay
+from skgreedy.plot._scattering import ScatteringDisplay
 from skgreedy.plot._tree import TreeDisplay
-from skgreedy.plot._wavelets import PyramidDisplay, ScatteringDisplay
 
 __all__ = [
     "AnnealingDisplay",
@@ -19,6 +21,7 @@ __all__ = [
     "ClusterEvidenceDisplay",
     "ConvergenceDisplay",
     "DecisionMapDisplay",
+    "PrototypeCurveDisplay",
     "PrototypeImageDisplay",
     "PyramidDisplay",
     "ScatteringDisplay",

@@ -6,15 +6,19 @@ from typing import Any, Self
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
-from matplotlib.ticker import LogLocator, MaxNLocator, NullLocator
+from matplotlib.ticker import NullLocator
 from sklearn.base import is_classifier, is_regressor
 from sklearn.metrics import pairwise_distances_argmin
 
 from skgreedy._core.columns.names import column_names
 from skgreedy._core.parameters import one_of
 from skgreedy._core.typing import Array
-from skgreedy.plot._drawing import PLAIN_TEXT, Display, class_legend, palette
+from skgreedy.plot._colours import palette, unused_colour
+from skgreedy.plot._drawing import Display
 from skgreedy.plot._inputs import FLAT, TREES, check_index, check_model, class_codes
+from skgreedy.plot._means import prototype_table, table_means, warn_of_lost_classes
+from skgreedy.plot._text import PLAIN_TEXT, Labels, class_legend
+from skgreedy.plot._ticks import fit_side_by_side, log_ticks, plain_ticks, tick_texts
 
 _CLOCKS = one_of("auto", "temperature", "rows_seen")
 _GREY = "0.45"
@@ -28,17 +32,12 @@ def _clock(history: dict[str, Array], against: str) -> str:
     return "temperature" if (np.diff(history["temperature"]) <= 0).all() else "rows_seen"
 
 
-def _round_counts() -> MaxNLocator:
-    return MaxNLocator(6, integer=True, steps=[1, 2, 5, 10])
-
-
 def _set_clock(ax: Axes, against: str, times: Array) -> None:
     positive = times[times > 0]
     if against == "rows_seen":
         wide = len(positive) == len(times) and times.max() > 100 * times.min()
-        ax.set(xlabel="Rows seen", xscale="log" if wide else "linear")
-        if not wide:
-            ax.xaxis.set_major_locator(_round_counts())
+        ax.set(xlabel="Samples seen", xscale="log" if wide else "linear")
+        plain_ticks(ax.xaxis, integer=True)
         return
     ax.set_xlabel("Temperature")
     if len(positive):
@@ -46,11 +45,16 @@ def _set_clock(ax: Axes, against: str, times: Array) -> None:
         decades = max(np.log10(high / low), 0.1)
         # Logarithmic, with a short linear stretch that reaches the finished model at 0.
         ax.set_xscale("symlog", linthresh=low, linscale=0.15 * decades)
-        subs = (1,) if decades > 2.5 else (1, 2, 5) if decades > 0.8 else (1, 1.5, 2, 3, 5, 7)
-        ticks = np.asarray(LogLocator(subs=subs, numticks=8).tick_values(low, high))
-        ticks = ticks[(ticks >= low) & (ticks <= high)]
-        ticks = np.r_[ticks if len(ticks) else high, times[times == 0][:1]]
-        ax.set_xticks(ticks, [f"{tick:.3g}" for tick in ticks])
+        for most in range(8, 1, -1):
+            ticks = log_ticks(low, high, most)
+            ticks = ticks if len(ticks) else np.array([float(f"{high:.3g}")])
+            names = tick_texts(ticks)
+            # The ticks fill only part of the axis.
+            if fit_side_by_side(ax.xaxis, [*names, "final", ""]):
+                break
+        if (times == 0).any():
+            ticks, names = np.r_[ticks, 0], [*names, "final"]
+        ax.set_xticks(ticks, names)
         ax.xaxis.set_minor_locator(NullLocator())
     ax.autoscale_view()
     ax.xaxis.set_inverted(True)
@@ -59,8 +63,8 @@ def _set_clock(ax: Axes, against: str, times: Array) -> None:
 class AnnealingDisplay(Display):
     """The training error and the number of prototypes, as annealing goes on.
 
-    Temperature 0 stands for the finished model. In a tree, dotted lines mark the deeper levels,
-    and the number of prototypes is that of the level.
+    The point "final", at temperature 0, is the finished model. In a tree, dotted lines mark the
+    deeper levels, and the number of prototypes is that of the level.
 
     Parameters
     ----------
@@ -122,23 +126,31 @@ class AnnealingDisplay(Display):
         ax, times = self._use(ax), history[against]
         errors = history["error" if "error" in history else "distortion"]
         self.size_ax_ = sizes = ax.twinx()
+        colour = unused_colour(ax)
+        (self.error_line_,) = ax.plot(times, errors, "o-", color=colour, ms=4, clip_on=False)
         (self.size_line_,) = sizes.plot(
-            times, history["n_prototypes"], ".-", color=_GREY, lw=1, drawstyle="steps-post"
+            times, history["n_prototypes"], "s--", color=unused_colour(ax), ms=3, lw=1
         )
-        (self.error_line_,) = ax.plot(times, errors, "o-", ms=4, clip_on=False)
+        self.size_line_.set_drawstyle("steps-post")
+        levels = Labels(ax)
         for entry in np.flatnonzero(np.diff(history["level"]) > 0) + 1:
             ax.axvline(times[entry], color=_GREY, ls=":", lw=0.8)
-            place, label = (times[entry], 1.01), f"level {history['level'][entry]}"
-            ax.text(*place, label, transform=ax.get_xaxis_transform(), ha="center", size="x-small")
+            name, style = f"level {history['level'][entry]}", {"ha": "right", "va": "top"}
+            levels.add(
+                name, (times[entry], 1), (-3, -3), xycoords=ax.get_xaxis_transform(), **style
+            )
+        # The names of the levels stand above the curves.
+        headroom = 1.18 if levels.texts else 1.05
         _set_clock(ax, against, times)
         for axes, name, line in (
             (ax, self.error_name, self.error_line_),
-            (sizes, "Prototypes", self.size_line_),
+            (sizes, "Number of prototypes", self.size_line_),
         ):
             axes.set_ylabel(name, color=line.get_color())
             axes.tick_params(axis="y", labelcolor=line.get_color())
-            axes.set_ylim(0, 1.05 * np.max(line.get_ydata()) or 1)
-        sizes.yaxis.set_major_locator(_round_counts())
+            axes.set_ylim(0, headroom * np.max(line.get_ydata()) or 1)
+        plain_ticks(ax.yaxis)
+        plain_ticks(sizes.yaxis, integer=True)
         return self
 
 
@@ -167,8 +179,8 @@ def _column(feature: int | str, names: list[str]) -> int:
 class BifurcationDisplay(Display):
     """One coordinate of every prototype, as they split with the falling temperature.
 
-    Lines join each prototype to the nearest one of its class in the stage before. Temperature 0
-    stands for the finished model.
+    Lines join each prototype to the nearest one of its class in the stage before. The point
+    "final", at temperature 0, is the finished model.
 
     Parameters
     ----------
@@ -221,7 +233,12 @@ class BifurcationDisplay(Display):
 
     @classmethod
     def from_estimator(
-        cls, estimator: Any, *, feature: int | str | None = None, ax: Axes | None = None
+        cls,
+        estimator: Any,
+        *,
+        feature: int | str | None = None,
+        positions: str = "means",
+        ax: Axes | None = None,
     ) -> Self:
         """Draw the stages of a model fitted with ``keep_stages=True``.
 
@@ -231,6 +248,9 @@ class BifurcationDisplay(Display):
             A stream's stages are drawn against the rows seen.
         feature : int or str, optional
             The column to draw. By default, the one in which the prototypes spread most.
+        positions : {"means", "fitted"}, default="means"
+            Draw the finished model's prototypes at the means of the samples that they win, or as in
+            `prototypes_`. One that has no mean is left out.
         ax : matplotlib Axes, optional
 
         Returns
@@ -264,10 +284,15 @@ class BifurcationDisplay(Display):
         units = np.where(spread > 0, spread, 1) if getattr(estimator, "scale", None) else 1
         centred = [(prototypes - points[0][0]) / units for prototypes in points]
         steps = zip(pairwise(centred), pairwise(codes), strict=True)
-        against = _clock(history, "auto")
+        against, drawn = _clock(history, "auto"), [prototypes[:, column] for prototypes in points]
+        if (table := prototype_table(estimator, positions)) is not None:
+            means = table_means(estimator, table)[:, column]
+            # Of a wide sparse X, the table describes only some columns.
+            drawn[-1] = drawn[-1] if np.isnan(means).all() else means
+            warn_of_lost_classes(classes, codes[-1], ~np.isnan(drawn[-1]))
         return cls(
             history[against],
-            [prototypes[:, column] for prototypes in points],
+            drawn,
             codes,
             [_links(*both_points, *both_codes) for both_points, both_codes in steps],
             against=against,
@@ -284,10 +309,15 @@ class BifurcationDisplay(Display):
         firsts = np.cumsum([0, *sizes])
         steps = [links + firsts[step : step + 2] for step, links in enumerate(self.links)]
         pairs = np.concatenate([np.empty((0, 2), int), *steps])
-        self.lines_ = LineCollection(list(points[pairs]), colors=colours[pairs[:, 0]], lw=1)
+        # Many thick lines would merge into a blot.
+        width = float(np.clip(6 / np.sqrt(max(sizes)), 0.2, 1))
+        self.lines_ = LineCollection(list(points[pairs]), colors=colours[pairs[:, 0]], lw=width)
         ax.add_collection(self.lines_)
-        self.points_ = ax.scatter(points[:, 0], points[:, 1], s=10, c=colours, zorder=3)
+        self.points_ = ax.scatter(
+            points[:, 0], points[:, 1], s=14 * width, c=colours, lw=0, zorder=3
+        )
         _set_clock(ax, self.against, self.times)
         ax.set_ylabel(self.feature_name, **PLAIN_TEXT)
+        plain_ticks(ax.yaxis)
         class_legend(ax, self.classes)
         return self

@@ -9,6 +9,7 @@ from sklearn.base import clone
 from skgreedy._core.columns.reading import read_table
 from skgreedy._core.columns.values import CATEGORY, DATE, DURATION
 from skgreedy._core.typing import Array, Data
+from skgreedy.plot._means import as_numbers
 
 _N_DATE_TICKS = 4
 # The rows of a category are spread over so much of its strip, lest they hide each other.
@@ -38,6 +39,13 @@ class ColumnAxis:
                 values = _JITTER * (rng.random(len(names)) - 0.5) + [place[name] for name in names]
             axes.append(cls(kind, values, categories))
         return axes
+
+    def positions_of(self, column: Array) -> Array:
+        """Return where the entries of a column of `prototype_table` lie."""
+        if self.kind != CATEGORY:
+            return as_numbers(column)
+        place = {name: index for index, name in enumerate(self.categories) if name is not None}
+        return np.array([place.get(name, np.nan) for name in column], float)
 
     def values_at(self, positions: Array) -> Array:
         """Return what the column holds at some positions."""

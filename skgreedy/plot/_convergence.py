@@ -4,7 +4,7 @@ from typing import Any, Self
 
 import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.ticker import LogLocator, NullFormatter, StrMethodFormatter
+from matplotlib.lines import Line2D
 from sklearn.utils import check_array, check_consistent_length
 
 from skgreedy._core.parameters import AUTO, NONE, integer, real
@@ -16,25 +16,36 @@ from skgreedy.greedy import (
     RelaxedGreedyRegressor,
     RidgeDictionary,
 )
-from skgreedy.plot._drawing import Display, plain_legend
+from skgreedy.greedy.dictionaries import resolve
+from skgreedy.plot._colours import unused_colour
+from skgreedy.plot._drawing import Display
 from skgreedy.plot._inputs import check_model
+from skgreedy.plot._text import plain_legend
+from skgreedy.plot._ticks import plain_ticks
 
 _REGRESSORS = (OrthogonalGreedyRegressor, RelaxedGreedyRegressor, PureGreedyRegressor)
 
 
-def _predicted_order(model: Any) -> float | None:
-    if isinstance(model, PureGreedyRegressor):
+def _predicted_order(model: Any, errors: Array) -> float | None:
+    """Return the order that Siegel & Xu prove, if their theorem speaks of these errors."""
+    if not isinstance(model, OrthogonalGreedyRegressor):
         return None
-    atoms = model._one_dictionary
-    power: int | None
-    if isinstance(atoms, RidgeDictionary):
-        power = atoms.power
-    elif isinstance(atoms, HalfSpaceDictionary):
+    if model.loss != "squared_error" or model.alpha != 0:
+        return None
+    # Without a penalty, "auto" stands for "relu".
+    atoms = resolve("relu" if model.dictionary == "auto" else model.dictionary)
+    if isinstance(atoms, HalfSpaceDictionary):
         power = 0
+    elif isinstance(atoms, RidgeDictionary) and not model.refine:
+        power = atoms.power
     else:
-        power = {"heaviside": 0, "relu": 1}.get(atoms) if isinstance(atoms, str) else None
-    if power is None or isinstance(model, RelaxedGreedyRegressor):
-        return 0.5
+        return None
+    # The theorem bounds the error on the very samples that chose every atom.
+    training = model.residual_norms_
+    if model._current._training_.solver.summary is None:  # It has learned from a stream.
+        return None
+    if not np.allclose(errors, training, rtol=1e-3, atol=1e-5 * training[0]):
+        return None
     return 0.5 + (2 * power + 1) / (2 * len(model.encoded_features_))
 
 
@@ -118,9 +129,10 @@ class ConvergenceDisplay(Display):
         skip : int or "auto", default="auto"
             How many early errors to leave out of the fitted order. "auto" is a tenth of them.
         predicted_order : float, "auto" or None, default="auto"
-            "auto" is the bound for a target of finite variation norm: 1/2 + (2k + 1) / (2d) for
-            the orthogonal rule with ReLU^k atoms (Heaviside is k = 0) on d columns; 1/2 with
-            other atoms, and for the relaxed rule; and no line for the pure rule.
+            "auto" draws the order 1/2 + (2k + 1) / (2d) of Siegel & Xu, for d features, only where
+            their theorem applies. That is to the training error of an `OrthogonalGreedyRegressor`
+            after `fit`, with the squared error, ``refine=False, alpha=0``, and ReLU^k atoms or
+            half-spaces (k = 0). A number is drawn for any model.
         name : str, optional
             For the legend.
         ax : matplotlib Axes, optional
@@ -137,8 +149,12 @@ class ConvergenceDisplay(Display):
                 f"with stop_reason_={estimator.stop_reason_!r}."
             )
         training = X is None and y is None
+        if training and not hasattr(estimator, "residual_norms_"):
+            raise ValueError("With this loss, the model keeps no training errors. Pass X and y.")
         errors = estimator.residual_norms_ if training else _staged_errors(estimator, X, y)
-        order = _predicted_order(estimator) if predicted_order == "auto" else predicted_order
+        order = predicted_order
+        if order == "auto":
+            order = _predicted_order(estimator, errors)
         name = name or ("training error" if training else "error")
         return cls(errors, skip=skip, predicted_order=order, name=name).plot(ax)
 
@@ -149,26 +165,29 @@ class ConvergenceDisplay(Display):
         sizes = np.arange(1, len(errors) + 1)
         skip = len(errors) // 10 if isinstance(self.skip, str) else self.skip
         tail = (sizes > skip) & (errors > 0)
-        (self.line_,) = ax.plot(sizes, errors, ".-", lw=1, ms=4, label=f" {self.name}")
+        self.line_ = self._line(sizes, errors, self.name, marker="." if len(sizes) <= 100 else "")
         self.order_, self.fitted_line_, self.predicted_line_ = np.nan, None, None
         if tail.sum() >= 2:
             slope, height = np.polyfit(np.log(sizes[tail]), np.log(errors[tail]), 1)
-            ends, colour = sizes[tail][[0, -1]], self.line_.get_color()
+            ends = sizes[tail][[0, -1]]
             self.order_, fitted = float(-slope), np.exp(height + slope * np.log(ends))
-            label = f" fitted order {self.order_:.3f}"
-            (self.fitted_line_,) = ax.plot(ends, fitted, c=colour, lw=6, alpha=0.25, label=label)
+            self.fitted_line_ = self._line(ends, fitted, f"fitted order {self.order_:.3f}", ls="--")
             if (order := self.predicted_order) is not None:
                 # Theory gives the slope alone, so the line starts where the fitted one does.
                 predicted = fitted[0] * (ends / ends[0]) ** -float(order)
-                label = f" predicted order {order:.3g}"
-                (self.predicted_line_,) = ax.plot(ends, predicted, "--", c=colour, label=label)
-        ax.set(xscale="log", xlabel="Atoms", ylabel="RMS error")
+                label = f"predicted order {order:.3g}"
+                self.predicted_line_ = self._line(ends, predicted, label, ls=":")
+        ax.set(xscale="log", xlabel="Number of atoms", ylabel="Root mean squared error")
         if errors.any():
             ax.set_yscale("log", nonpositive="mask")
-        ax.xaxis.set_major_locator(LogLocator(subs=(1, 2, 5)))
-        ax.xaxis.set(major_formatter=StrMethodFormatter("{x:g}"), minor_formatter=NullFormatter())
-        ax.grid(which="both", lw=0.4, alpha=0.4)
-        # The space before each label keeps matplotlib from hiding a name such as "_a".
+        plain_ticks(ax.xaxis, integer=True)
+        plain_ticks(ax.yaxis)
+        ax.grid(lw=0.4, alpha=0.5)
         handles, labels = ax.get_legend_handles_labels()
         plain_legend(ax, handles, [label.removeprefix(" ") for label in labels])
         return self
+
+    def _line(self, sizes: Array, errors: Array, label: str, **style: Any) -> Line2D:
+        # The space before the label keeps matplotlib from hiding a name such as "_a".
+        colour = unused_colour(self.ax_)
+        return self.ax_.plot(sizes, errors, color=colour, label=f" {label}", ms=5, **style)[0]

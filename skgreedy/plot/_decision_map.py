@@ -8,6 +8,8 @@ from typing import Any, Self
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.colors import ListedColormap, Normalize
+from matplotlib.patheffects import withStroke
+from matplotlib.text import Annotation
 from sklearn.base import is_regressor
 from sklearn.utils import check_consistent_length
 
@@ -15,8 +17,17 @@ from skgreedy._core.columns.names import column_names
 from skgreedy._core.parameters import integer
 from skgreedy._core.typing import Array, Data
 from skgreedy.plot._axes import ColumnAxis
-from skgreedy.plot._drawing import PLAIN_TEXT, Display, class_legend, palette
+from skgreedy.plot._colours import palette
+from skgreedy.plot._drawing import Display, colour_bar
 from skgreedy.plot._inputs import FLAT, TREES, check_index, check_model, class_codes
+from skgreedy.plot._means import feature_columns, prototype_table, warn_of_lost_classes
+from skgreedy.plot._text import PLAIN_TEXT, Labels, class_legend
+from skgreedy.plot._ticks import label_ticks, plain_ticks
+
+# With more classes than this, colours are hard to match with a legend, so names go on the map too.
+_FEW_CLASSES = 10
+# More prototypes than this leave no room for names.
+_MOST_NAMES = 200
 
 
 def _predict(model: Any, X: Data, stage: int | None) -> Array:
@@ -34,6 +45,15 @@ def _prototypes(model: Any, stage: int | None) -> tuple[Array, Array, int | None
     return stages[stage][0], stages[stage][1], stage
 
 
+def _means(model: Any, table: dict[str, Array], stage: int | None, axes: list[ColumnAxis]) -> Array:
+    """Return where the samples of a stage's prototypes lie on the map."""
+    columns = zip(axes, feature_columns(model, table), strict=True)
+    means = np.column_stack([axis.positions_of(column) for axis, column in columns])
+    if isinstance(model, FLAT):
+        return means
+    return means[model.prototype_levels_ == (model.n_levels_ - 1 if stage is None else stage)]
+
+
 def _limits(model: Any, rows: Array, prototypes: Array) -> Array:
     both = np.vstack([rows, prototypes])
     low, high = np.nanmin(both, axis=0), np.nanmax(both, axis=0)
@@ -48,8 +68,9 @@ def _limits(model: Any, rows: Array, prototypes: Array) -> Array:
 class DecisionMapDisplay(Display):
     """The prototypes of a model of two columns, over its predictions and the rows.
 
-    A prototype that has a number in only one of the columns is drawn as a line. The other column is
-    then one of categories, or one that its level does not see.
+    A prototype that has a place in only one of the columns is drawn as a line, and one that has
+    none is not drawn. A fitted position has no place among categories, nor in a column that its
+    level does not see.
 
     Parameters
     ----------
@@ -60,8 +81,8 @@ class DecisionMapDisplay(Display):
     prototypes : ndarray of shape (n_prototypes, 2)
     prototype_codes : ndarray of shape (n_prototypes,) or None
         Class or cluster numbers, or None for a regressor.
-    rows : ndarray of shape (n_rows, 2)
-    row_values : ndarray of shape (n_rows,)
+    rows : ndarray of shape (n_samples, 2)
+    row_values : ndarray of shape (n_samples,)
         In the terms of `response`.
     feature_names : list of str
     classes : ndarray of shape (n_classes,), optional
@@ -73,6 +94,10 @@ class DecisionMapDisplay(Display):
     surface_ : matplotlib AxesImage
     rows_, prototypes_ : matplotlib PathCollection
     lines_ : list of matplotlib Line2D
+    names_ : list of matplotlib Text
+        Cluster numbers, or the classes if there are more than ten.
+    colorbar_ : matplotlib Colorbar or None
+        For a regressor.
     ax_ : matplotlib Axes
     figure_ : matplotlib Figure
 
@@ -118,6 +143,7 @@ class DecisionMapDisplay(Display):
         y: Data = None,
         *,
         stage: int | None = None,
+        positions: str = "means",
         grid_resolution: int = 300,
         ax: Axes | None = None,
     ) -> Self:
@@ -126,12 +152,16 @@ class DecisionMapDisplay(Display):
         Parameters
         ----------
         estimator : fitted annealing model, flat or tree
-        X : array-like of shape (n_rows, 2)
-        y : array-like of shape (n_rows,), optional
+        X : array-like of shape (n_samples, 2)
+        y : array-like of shape (n_samples,), optional
             Colours the rows; by default their predictions do. Clusterers ignore it.
         stage : int, optional
             Draw this stage of `staged_predict`: a level of a tree, or an entry of the `history_`
             of a flat model with ``keep_stages=True``.
+        positions : {"means", "fitted"}, default="means"
+            Draw the mean of the samples that each prototype wins, or `prototypes_`. A prototype
+            that has no mean is left out. A flat model keeps no means for its earlier stages, whose
+            prototypes are drawn where annealing had them.
         grid_resolution : int, default=300
             Points along each side, up to 2,000.
         ax : matplotlib Axes, optional
@@ -150,6 +180,12 @@ class DecisionMapDisplay(Display):
         prototypes, labels, stage = _prototypes(estimator, stage)
         values, axes = _predict(estimator, X, stage), ColumnAxis.of_columns(estimator, X)
         rows = np.column_stack([axis.positions for axis in axes])
+        early = isinstance(estimator, FLAT) and stage not in (
+            None,
+            len(estimator.history_["level"]) - 1,
+        )
+        if (table := prototype_table(estimator, positions)) is not None and not early:
+            prototypes = _means(estimator, table, stage, axes)
         classes, regressor = getattr(estimator, "classes_", None), is_regressor(estimator)
         if values.size != len(rows):
             raise ValueError(f"A decision map shows one output, and this has {values.shape[1]}.")
@@ -165,6 +201,7 @@ class DecisionMapDisplay(Display):
             response = _predict(estimator, np.column_stack(columns), stage)
         if classes is not None:
             response, values, labels = (class_codes(classes, a) for a in (response, values, labels))
+            warn_of_lost_classes(classes, labels, ~np.isnan(prototypes).all(axis=1))
         return cls(
             limits=limits,
             response=response.reshape(grid[0].shape),
@@ -183,7 +220,11 @@ class DecisionMapDisplay(Display):
         scale: dict[str, Any]
         if codes is None:
             fills = np.ones((len(self.prototypes), 4))
-            scale = {"cmap": "viridis", "norm": Normalize()}
+            # The samples set the scale, lest a wild prediction in an empty corner flatten it.
+            scale = {
+                "cmap": "viridis",
+                "norm": Normalize(self.row_values.min(), self.row_values.max()),
+            }
         else:
             colours = palette(codes.max() + 1 if self.classes is None else len(self.classes))
             fills = colours[codes]
@@ -196,29 +237,52 @@ class DecisionMapDisplay(Display):
             origin="lower",
             aspect="auto",
             interpolation="nearest",
-            alpha=0.7 if codes is None else 0.22,
+            alpha=1 if codes is None else 0.22,
             **scale,
         )
         x, y = self.rows.T
         # Without an outline, a row that a regressor fits well would vanish.
-        outline: Any = {"edgecolors": "0.2", "lw": 0.3 if codes is None else 0}
+        outline: Any = {"edgecolors": "white", "lw": 0.25 if codes is None else 0}
         self.rows_ = ax.scatter(x, y, c=self.row_values, s=7, alpha=0.8, **outline, **scale)
         unseen = np.isnan(self.prototypes)
         whole = ~unseen.any(axis=1)
         x, y = self.prototypes[whole].T
-        size = np.clip(2500 / len(fills), 12, 60)
+        size = np.clip(2500 / len(fills), 20, 60)
         self.prototypes_ = ax.scatter(x, y, c=fills[whole], s=size, edgecolors="black", zorder=3)
+        self.prototypes_.set_path_effects([withStroke(linewidth=2.5, foreground="white")])
         half = unseen.sum(axis=1) == 1
         self.lines_ = [
             ax.axvline(x, color=fill) if np.isnan(y) else ax.axhline(y, color=fill)
             for (x, y), fill in zip(self.prototypes[half], fills[half], strict=True)
         ]
+        self.names_ = self._name(whole, np.sqrt(size) / 2 + 1)
         for axis, ticks in zip((ax.xaxis, ax.yaxis), self.ticks, strict=True):
             if ticks:
-                axis.set_ticks(list(ticks), list(ticks.values()), **PLAIN_TEXT)
+                label_ticks(axis, np.array(list(ticks)), list(ticks.values()), most=30)
+            else:
+                plain_ticks(axis)
         ax.set_xlabel(self.feature_names[0], **PLAIN_TEXT)
         ax.set_ylabel(self.feature_names[1], **PLAIN_TEXT)
         class_legend(ax, self.classes)
+        self.colorbar_ = None
         if codes is None:
-            ax.figure.colorbar(self.surface_, ax=ax, label="Prediction")
+            below, above = (
+                self.response.min() < self.row_values.min(),
+                self.response.max() > self.row_values.max(),
+            )
+            extend = ("neither", "min", "max", "both")[int(below) + 2 * int(above)]
+            self.colorbar_ = colour_bar(ax, self.surface_, "Prediction", extend=extend)
         return self
+
+    def _name(self, drawn: Any, radius: float) -> list[Annotation]:
+        """Write each class or cluster above the prototype that is most central among its own."""
+        labels, codes = Labels(self.ax_), self.prototype_codes
+        if codes is None or (self.classes is not None and len(self.classes) <= _FEW_CLASSES):
+            return []
+        present = np.unique(codes[drawn])
+        for code in present if len(present) <= _MOST_NAMES else []:
+            own = self.prototypes[drawn & (codes == code)]
+            offsets = (own - np.median(own, axis=0)) / np.ptp(self.limits, axis=1)
+            name = code if self.classes is None else self.classes[code]
+            labels.add(name, own[np.hypot(*offsets.T).argmin()], (0, radius), va="bottom")
+        return labels.texts

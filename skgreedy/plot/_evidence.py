@@ -4,14 +4,12 @@ from typing import Any, Self
 
 import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.ticker import NullLocator
 
 from skgreedy._core.typing import Array
 from skgreedy.annealing import ODAClusterer, TreeODAClusterer
 from skgreedy.plot._drawing import Display
 from skgreedy.plot._inputs import check_model
-
-_TICKS = np.array([1, 2, 3, 5, 10, 20, 40, 100, 300])
+from skgreedy.plot._ticks import plain_ticks
 
 
 class ClusterEvidenceDisplay(Display):
@@ -72,10 +70,9 @@ class ClusterEvidenceDisplay(Display):
         (self.line_,) = ax.plot(sizes, evidence, "o-", ms=4)
         ax.set_title(f"{best} cluster{'s' * (best > 1)}")
         (self.best_,) = ax.plot([best], [top], "o", ms=11, mfc="none", mew=2)
-        ax.set(xscale="log", xlabel="Number of clusters", ylabel="Evidence")
-        ticks = _TICKS[sizes.max() >= _TICKS]
-        ax.set_xticks(ticks, list(map(str, ticks)))
-        ax.xaxis.set_minor_locator(NullLocator())
+        ax.set(xscale="log", xlabel="Number of clusters", ylabel="Evidence (higher is better)")
+        plain_ticks(ax.xaxis, integer=True)
+        plain_ticks(ax.yaxis)
         # Far too many clusters have evidence so low that it would flatten the peak.
         reach = max(top, 10)
         ax.set_ylim(max(evidence.min(), -reach) - reach / 10, top + reach / 5)

@@ -48,6 +48,17 @@ def one_row(X: Data, row: int) -> Data:
     return take_rows(X, np.array([check_index("row", row, n_rows)]))
 
 
+def one_signal(transformer: Any, batch: Data, channel: int, n_channels: int) -> Array:
+    """Return one channel of the only sample in a batch that the transformer has accepted."""
+    sample, channels = np.asarray(batch, float)[0], transformer.channels
+    if channels is None:
+        return sample.ravel()
+    # A flat sample holds its channels one after the other, or interleaved.
+    if channels == "first":
+        return sample.reshape(n_channels, -1)[channel]
+    return sample.reshape(-1, n_channels)[:, channel]
+
+
 def class_codes(classes: Array, labels: Data) -> Array:
     """Return the position of each label in `classes`."""
     code_of = {label: code for code, label in enumerate(classes.tolist())}

@@ -36,6 +36,7 @@ from skgreedy.plot import (
     ClusterEvidenceDisplay,
     ConvergenceDisplay,
     DecisionMapDisplay,
+    PrototypeCurveDisplay,
     PrototypeImageDisplay,
     PyramidDisplay,
     ScatteringDisplay,
@@ -56,6 +57,7 @@ CASES = [
     (ClusterEvidenceDisplay, TreeODAClusterer(), (X,), ()),
     (DecisionMapDisplay, ODARegressor(3), (X, Z), (X, Z)),
     (PrototypeImageDisplay, ODAClusterer(3), (DIGITS.data,), ((8, 8),)),
+    (PrototypeCurveDisplay, ODAClusterer(3), (DIGITS.data,), ()),
     (TreeDisplay, TreeODAClusterer([2, 6]), (X,), (X,)),
     (PyramidDisplay, WaveletPyramid(), (IMAGES,), (IMAGES,)),
     (ScatteringDisplay, ScatteringFeatures(), (IMAGES,), (IMAGES,)),
@@ -70,6 +72,10 @@ def flat():
 @pytest.fixture(scope="module")
 def tree():
     return TreeODAClassifier([3, 8, 14], resolutions=[1, 2, 2], random_state=0).fit(X, Y)
+
+
+def has_data(ax):
+    return any(axes.has_data() for axes in (ax, *ax.child_axes))
 
 
 def colours_in_legend(display):
@@ -97,10 +103,10 @@ def test_display_contract(kind, model, data, arguments):
     figure, ax = plt.subplots(figsize=(3, 2))
     display = kind.from_estimator(clone(model).fit(*data), *arguments, ax=ax)
     assert (display.ax_, display.figure_) == (ax, figure)
-    assert ax.has_data() and len(plt.get_fignums()) == 1
+    assert has_data(ax) and len(plt.get_fignums()) == 1
     figure.canvas.draw()
     assert display.plot() is display
-    assert display.figure_ is not figure and display.ax_.has_data()
+    assert display.figure_ is not figure and has_data(display.ax_)
 
 
 def test_convergence_recovers_a_power_law():
@@ -148,15 +154,43 @@ def test_convergence_draws_the_errors_of_the_stages():
                 (HalfSpaceDictionary(exact=False), 0.75),
                 ("relu", 1.25),
                 (RidgeDictionary(3), 2.25),
-                ("stump", 0.5),
+                ("auto", 1.25),
+                ("stump", None),
+                ("sigmoid", None),
             ]
         ),
-        (RelaxedGreedyRegressor(3), 0.5),
+        # Half-spaces cannot move, so refinement leaves the paper's algorithm as it is.
+        (OrthogonalGreedyRegressor(3, dictionary="heaviside", alpha=0), 0.75),
+        (OrthogonalGreedyRegressor(3, dictionary="relu", alpha=0), None),
+        (OrthogonalGreedyRegressor(3, refine=False, alpha=1e-4), None),
+        (OrthogonalGreedyRegressor(3, refine=False, alpha=0, loss="huber"), None),
+        (OrthogonalGreedyRegressor(300, random_state=0), None),
+        (RelaxedGreedyRegressor(3), None),
         (PureGreedyRegressor(3), None),
     ],
 )
 def test_predicted_order(model, order):
-    assert ConvergenceDisplay.from_estimator(model.fit(X, Z)).predicted_order == order
+    display = ConvergenceDisplay.from_estimator(model.fit(X, Z))
+    assert display.predicted_order == order
+    assert (display.predicted_line_ is None) == (order is None)
+
+
+def test_no_order_is_predicted_for_other_samples_or_a_stream():
+    model = OrthogonalGreedyRegressor(6, refine=False, alpha=0, random_state=0).fit(
+        X[:200], Z[:200]
+    )
+    assert ConvergenceDisplay.from_estimator(model, X[:200], Z[:200]).predicted_order == 1.25
+    assert ConvergenceDisplay.from_estimator(model, X[200:], Z[200:]).predicted_line_ is None
+    stream = clone(model).partial_fit(X, Z)
+    assert ConvergenceDisplay.from_estimator(stream).predicted_line_ is None
+    assert ConvergenceDisplay.from_estimator(stream, predicted_order=1).predicted_line_ is not None
+
+
+def test_a_loss_without_training_errors_asks_for_samples():
+    model = OrthogonalGreedyRegressor(3, loss="poisson", random_state=0).fit(X, np.exp(Z))
+    with pytest.raises(ValueError, match="Pass X and y"):
+        ConvergenceDisplay.from_estimator(model)
+    assert ConvergenceDisplay.from_estimator(model, X, np.exp(Z)).predicted_line_ is None
 
 
 def test_annealing_curve_shows_the_whole_history_from_hot_to_cold(flat):
@@ -189,7 +223,7 @@ def test_a_stream_is_drawn_against_its_rows():
 
 
 def test_bifurcation_joins_prototypes_of_one_class_in_successive_stages(flat):
-    display = BifurcationDisplay.from_estimator(flat, feature="x1")
+    display = BifurcationDisplay.from_estimator(flat, feature="x1", positions="fitted")
     stages = zip(flat.history_["temperature"], flat.staged_prototypes(), strict=True)
     truth = {
         (temperature, point[1]): (stage, label)
@@ -217,7 +251,9 @@ def test_two_blobs_part_at_twice_their_variance_along_the_wide_column():
 @pytest.mark.parametrize("name", ["flat", "tree"])
 def test_each_pixel_of_a_map_has_the_colour_of_its_prediction(name, stage, request):
     model = request.getfixturevalue(name)
-    display = DecisionMapDisplay.from_estimator(model, X, Y, stage=stage, grid_resolution=25)
+    display = DecisionMapDisplay.from_estimator(
+        model, X, Y, stage=stage, positions="fitted", grid_resolution=25
+    )
     left, right, bottom, top = display.surface_.get_extent()
     centres = (np.arange(25) + 0.5) / 25
     grid = [
@@ -256,6 +292,7 @@ def test_users_text_stays_text(frame):
         (DecisionMapDisplay.from_estimator(model, table, y, grid_resolution=9), names + classes),
         (BifurcationDisplay.from_estimator(model, feature=names[0]), [names[0], *classes]),
         (PrototypeImageDisplay.from_estimator(model, (1, 2)), classes),
+        (PrototypeCurveDisplay.from_estimator(model), [f"Class {name}" for name in classes]),
         (TreeDisplay.from_estimator(tree, table, row=5), classes),
         *((ConvergenceDisplay(np.ones(3), name=name).plot(), [name]) for name in classes),
     ]:
@@ -268,7 +305,7 @@ def test_users_text_stays_text(frame):
 
 def test_prototype_images_lie_in_the_row_of_their_class():
     model = ODAClassifier(12, fine_tune=False, random_state=0).fit(DIGITS.data, DIGITS.target + 7)
-    display = PrototypeImageDisplay.from_estimator(model, (8, 8))
+    display = PrototypeImageDisplay.from_estimator(model, (8, 8), positions="fitted")
     picture = display.image_.get_array()
     assert [text.get_text() for text in display.ax_.get_yticklabels()] == ["7", "8", "9"]
     for label, centre in zip(model.classes_, display.ax_.get_yticks(), strict=True):
@@ -284,7 +321,9 @@ def test_a_coarse_level_comes_back_as_the_block_means_of_its_class():
     pyramid = WaveletPyramid(n_levels=1).fit(DIGITS.images)
     tree = TreeODAClassifier([3, 9], resolutions=[16, 64], fine_tune=False, random_state=0)
     tree.fit(pyramid.transform(DIGITS.images), DIGITS.target)
-    display = PrototypeImageDisplay.from_estimator(tree, (8, 8), level=0, pyramid=pyramid)
+    display = PrototypeImageDisplay.from_estimator(
+        tree, (8, 8), positions="fitted", level=0, pyramid=pyramid
+    )
     assert len(display.images) == 3
     for digit, image in enumerate(display.images):
         means = DIGITS.images[DIGITS.target == digit].reshape(-1, 4, 2, 4, 2).mean(axis=(0, 2, 4))
@@ -300,7 +339,7 @@ def test_colour_prototypes_keep_their_channels(channels):
     display = PrototypeImageDisplay.from_estimator(model, (8, 8, 3), pyramid=pyramid)
     low, high = np.quantile(image, [0.01, 0.99])
     stretched = np.clip((image - low) / (high - low), 0, 1)
-    assert_allclose(display.image_.get_array()[::3, ::3], stretched, atol=1e-5)
+    assert_allclose(display.image_.get_array()[:24:3, ::3], stretched, atol=1e-5)
 
 
 def test_tree_edges_never_cross_and_the_path_ends_at_the_winner(tree):
@@ -344,6 +383,15 @@ def test_bad_arguments_name_their_cause(flat, tree):
         (PrototypeImageDisplay, (wide, 64), {}, "shape must be"),
         (PrototypeImageDisplay, (wide, (8, 8)), {"level": 1}, "level must be"),
         (PrototypeImageDisplay, (wide, (16, 24)), {"pyramid": pyramid}, "pyramid's"),
+        (PrototypeImageDisplay, (wide, (64,)), {}, "use PrototypeCurveDisplay"),
+        (PrototypeImageDisplay, (wide, (8, 8)), {"positions": "mean"}, "positions must be"),
+        (PrototypeCurveDisplay, (flat, X), {"positions": "fitted"}, "cannot go with"),
+        (PrototypeCurveDisplay, (wide,), {"shape": (7, 8)}, "64 values"),
+        (PrototypeCurveDisplay, (wide,), {"shape": (8, 8)}, "set channels"),
+        (PrototypeCurveDisplay, (wide,), {"channel": 1}, "channel must be"),
+        (PrototypeCurveDisplay, (wide,), {"sampling_rate": 0}, "sampling_rate must be"),
+        (PyramidDisplay, (pyramid, IMAGES), {"sampling_rate": 50}, "for signals"),
+        (ScatteringDisplay, (shallow, IMAGES), {"sampling_rate": 50}, "for signals"),
         (TreeDisplay, (tree,), {"row": 1}, "pass X"),
         (TreeDisplay, (tree, X), {"row": 300}, "row must be"),
         (PyramidDisplay, (pyramid, IMAGES), {"channel": 1}, "channel must be"),
