@@ -1,68 +1,81 @@
-"""A tour of the core classes, on data that needs no download: `python -m skgreedy.demo`."""
+"""The main classes at their default settings: `python -m skgreedy.demo`. It needs no download."""
 
 from time import perf_counter
 from typing import Any
 
 import numpy as np
-from sklearn.base import clone
-from sklearn.datasets import load_digits
+from sklearn.base import clone, is_classifier, is_regressor
+from sklearn.datasets import load_breast_cancer, load_digits, make_blobs, make_friedman1
 from sklearn.metrics import adjusted_rand_score
 from sklearn.model_selection import train_test_split
-from sklearn.pipeline import make_pipeline, make_union
+from sklearn.pipeline import make_pipeline
 
 from skgreedy import (
     ODAClassifier,
     ODAClusterer,
+    OrthogonalGreedyClassifier,
     OrthogonalGreedyRegressor,
     ScatteringFeatures,
     TreeODAClassifier,
-    WaveletPyramid,
     make_streaming_pipeline,
 )
 from skgreedy._core.typing import Array
 
-_LINE = "{:<46}{:<17}{:<16}{:>8}"
+_LINE = "{:<44}{:<22}{:<17}{:<17}{:>7}"
 
 
-def _show(title: str, model: Any, method: str, X: Array, y: Array, measure: str) -> None:
+def _tasks() -> list[tuple[Any, ...]]:
+    """Return each model, the method that trains it, and the name, X and y of its data."""
+    digits = load_digits()
+    centres = 8 * np.array([[0, 0], [0, 1], [1, 0], [1, 1], [2, 2]])
+    blobs = make_blobs(2000, centers=centres, random_state=0)
+    tree = make_pipeline(ScatteringFeatures(), TreeODAClassifier())
+    stream = make_streaming_pipeline(ScatteringFeatures(), ODAClassifier())
+    return [
+        (OrthogonalGreedyRegressor(), "fit", "Friedman #1", *make_friedman1(1000, random_state=0)),
+        (
+            OrthogonalGreedyClassifier(),
+            "fit",
+            "breast cancer",
+            *load_breast_cancer(return_X_y=True),
+        ),
+        (ODAClassifier(), "fit", "digits", digits.data, digits.target),
+        (ODAClusterer(), "fit", "five blobs", *blobs),
+        (tree, "fit", "digit images", digits.images, digits.target),
+        (stream, "partial_fit", "digit images, stream", digits.images, digits.target),
+    ]
+
+
+def _score(model: Any, X: Array, y: Array) -> str:
+    if is_classifier(model) or is_regressor(model):
+        return f"{'accuracy' if is_classifier(model) else 'R2'} {model.score(X, y):.4f}"
+    return f"ARI {adjusted_rand_score(y, model.predict(X)):.4f}"
+
+
+def _size(model: Any) -> str:
+    unit = next(u for u in ("atoms", "clusters", "prototypes") if hasattr(model, f"n_{u}_"))
+    return f"{getattr(model, f'n_{unit}_')} {unit}"
+
+
+def _show(model: Any, method: str, data_name: str, X: Array, y: Array) -> None:
+    steps = [step for _, step in getattr(model, "steps", [("", model)])]
+    title = " + ".join(map(repr, steps))
+    steps[-1].set_params(random_state=0)
     X, X_test, y, y_test = train_test_split(X, y, random_state=0)
     # A small fit first, so that compiling is not timed.
     getattr(clone(model), method)(X[:300], y[:300])
     start = perf_counter()
     getattr(model, method)(X, y)
     seconds = perf_counter() - start
-    if measure == "ARI":
-        score = adjusted_rand_score(y_test, model.predict(X_test))
-    else:
-        score = model.score(X_test, y_test)
-    last = model[-1] if hasattr(model, "steps") else model
-    size = f"{last.n_atoms_} atoms" if measure == "R2" else f"{last.n_prototypes_} prototypes"
-    print(_LINE.format(title, f"{measure} {score:.4f}", size, f"{seconds:.2f}"), flush=True)
+    score, size = _score(model, X_test, y_test), _size(model[-1] if len(steps) > 1 else model)
+    print(_LINE.format(title, data_name, score, size, f"{seconds:.2f}"), flush=True)
 
 
 def main() -> None:
-    print("The first run compiles the kernels, which takes about half a minute.\n")
-    print(_LINE.format("model and data", "test score", "size", "seconds"))
-    points = np.random.default_rng(0).random((3000, 2))
-    u, v = points.T
-    target = np.sin(np.pi * (u + v)) ** 2 * np.sin(np.pi * (u - v**2))
-    network = OrthogonalGreedyRegressor(50, random_state=0)
-    _show("OrthogonalGreedyRegressor, Siegel & Xu's f", network, "fit", points, target, "R2")
-
-    digits = load_digits()
-    pixels, images, y = digits.data, digits.images, digits.target
-    classifier = ODAClassifier(random_state=0)
-    _show("ODAClusterer, digits", ODAClusterer(10, random_state=0), "fit", pixels, y, "ARI")
-    _show("ODAClassifier, digits", classifier, "fit", pixels, y, "accuracy")
-    tree = make_pipeline(
-        make_union(WaveletPyramid(n_levels=1), ScatteringFeatures()),
-        TreeODAClassifier([10, 30, 120], resolutions=[16, 64, slice(64, None)], random_state=0),
-    )
-    _show("pyramid + scattering, TreeODAClassifier", tree, "fit", images, y, "accuracy")
-    stream = make_streaming_pipeline(ScatteringFeatures(), clone(classifier), warmup=256)
-    _show(
-        "scattering, ODAClassifier, one streamed pass", stream, "partial_fit", images, y, "accuracy"
-    )
+    print("Default settings, with random_state=0. The first run compiles, for a minute or so.\n")
+    print(_LINE.format("model", "data", "test score", "size", "seconds"))
+    for task in _tasks():
+        _show(*task)
 
 
 if __name__ == "__main__":

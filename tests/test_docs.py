@@ -34,9 +34,11 @@ def test_the_examples_of_a_page_run(path, tmp_path, monkeypatch):
     check_examples(path.read_text("utf-8"), path.name)
 
 
-def test_the_demo_prints_good_scores(capsys):
+def test_the_demo_prints_good_scores_at_default_settings(capsys):
     demo.main()
     rows = capsys.readouterr().out.splitlines()[3:]
     scores = [float(row.split()[-4]) for row in rows]
-    assert len(scores) == 5
-    assert min(scores) > 0.6 and sorted(scores)[1] > 0.93
+    assert len(scores) == 6
+    # Each model is printed by its repr, which shows any setting that is not the default.
+    assert all("()" in row and "=" not in row for row in rows)
+    assert min(scores) > 0.9
