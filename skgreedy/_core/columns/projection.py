@@ -13,6 +13,7 @@ from skgreedy._core.typing import Array, Table
 
 # Pairs of a column and a value that stands for "missing" in it.
 Codes = tuple[tuple[int, float], ...]
+CODE_TOLERANCE = 1e-6  # The same code may come as a float32 and as a float64.
 
 # Beside the linear scores, a model sees the columns that at least this share of rows use, and
 # those most correlated with the target; so many of each at most.
@@ -35,7 +36,7 @@ def _finite(X: Table, codes: Codes = ()) -> Table:
     gaps = np.isnan(X.data)
     for column, code in codes:
         entries = np.flatnonzero(X.indices == column)
-        gaps[entries] |= np.isclose(X.data[entries], code, rtol=1e-6, atol=0)
+        gaps[entries] |= np.isclose(X.data[entries], code, rtol=CODE_TOLERANCE, atol=0)
     if gaps.any():
         X = sparse.csr_array((np.where(gaps, 0, X.data), X.indices, X.indptr), X.shape)
     return X

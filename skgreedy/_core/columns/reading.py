@@ -129,7 +129,7 @@ def _values(frame: nw.DataFrame, title: Any, dtype: Any) -> Array:
     return series.to_numpy()
 
 
-class _Columns:
+class Columns:
     """One view of frames, arrays and lists."""
 
     def __init__(self, estimator: Any, X: Data, reset: bool) -> None:
@@ -174,7 +174,7 @@ def read_table(
     """
     if schema is not None and schema.is_numeric and is_plain(estimator, X):
         return np.ascontiguousarray(X), schema
-    columns = _Columns(estimator, X, reset=schema is None)
+    columns = Columns(estimator, X, reset=schema is None)
     names: dict[float, str] = {}
     if schema is None:
         declared = _declared(estimator, columns.shape[1]) | columns.categorical

@@ -108,12 +108,23 @@ def category_name(value: Any) -> str:
     return f"{_seconds(value)} s" if isinstance(value, _DURATIONS) else str(value)
 
 
+def canonical_name(name: str) -> str:
+    """Return one text for all ways to write a date, or a truth value."""
+    date = _date_in(name)
+    return category_name(date) if date else _SYNONYMS.get(name, name)
+
+
+def spellings(name: str) -> list[str]:
+    """Return the usual ways to write a category."""
+    canonical = canonical_name(name)
+    return [name, canonical, *(word for word, same in _SYNONYMS.items() if same == canonical)]
+
+
 @lru_cache(_REMEMBERED_CODES)
 def category_code(name: str) -> float:
     """Return a hash that a float64 holds exactly. It needs no table, so a stream can be cut."""
-    date = _date_in(name)
-    name = category_name(date) if date else _SYNONYMS.get(name, name)
-    return int.from_bytes(blake2b(name.encode(errors="surrogatepass"), digest_size=6).digest())
+    text = canonical_name(name).encode(errors="surrogatepass")
+    return int.from_bytes(blake2b(text, digest_size=6).digest())
 
 
 def _kind_of_text(items: list[Any], counts: Array, label: str) -> int:

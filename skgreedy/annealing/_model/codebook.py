@@ -16,7 +16,7 @@ from skgreedy.annealing._model.space import Space
 # The share of every posterior that is spread evenly, since an outlier may be of any class.
 SMOOTHING = 5e-4
 # What a place in a beam costs the others of its class, so that rival classes get one too.
-_REPEAT_PENALTY = 3.0
+REPEAT_PENALTY = 3.0
 # Rows with a smaller share, of the largest, are left out of a sum if that makes it sparse.
 _NEGLIGIBLE_SHARE = 1e-3
 _ALL = np.zeros((0, 0), np.int32)
@@ -57,7 +57,7 @@ class Scores(NamedTuple):
                 np.broadcast_to(self.per_candidate(classes), self.values.shape), None, ["C", "W"]
             )
         beam = np.empty((min(count, len(self.values)), self.values.shape[1]), np.int32)
-        kernels.take_best(self.values, self.prototypes, kinds, _REPEAT_PENALTY, beam)
+        kernels.take_best(self.values, self.prototypes, kinds, REPEAT_PENALTY, beam)
         return beam
 
     def associate(self, weights: Array | None = None) -> Array:

@@ -16,6 +16,7 @@ from skgreedy.greedy.mixed._base import Grower, Start, Term
 # t / sqrt(1 + (t / SOFT_LIMIT)**2), which is nearly straight within the data and bounded beyond.
 BEND = np.dtype([("column", "i4"), ("is_ramp", "i4"), ("origin", "f8"), ("gain", "f8")])
 SOFT_LIMIT = 3.0
+FARTHEST = 1e100  # Keeps the square of t finite.
 # A column has up to so many ramps between its quantiles, and all columns together so many.
 RAMPS_A_COLUMN, MAX_RAMPS = 7, 400
 # A step adds so many bends, and goes this share of a Newton step with this penalty, in rows.
@@ -58,7 +59,7 @@ def _bend(columns: Array, bends: Array, out: Array) -> None:
                 bent[i] = min(max((column[i] - origin) * gain, -1.0), 1.0)
         else:
             for i in range(len(column)):
-                t = min(max((column[i] - origin) * gain, -1e100), 1e100)
+                t = min(max((column[i] - origin) * gain, -FARTHEST), FARTHEST)
                 bent[i] = t / np.sqrt(1 + (t / SOFT_LIMIT) ** 2)
 
 
@@ -70,7 +71,7 @@ def bend_values(X: Array, bends: Array) -> Array:
 
 def bend_gradient(X: Array, bends: Array, coef: Array) -> Array:
     """Return the gradient of the bends times `coef`, which may differ from row to row."""
-    t = ((X[:, bends["column"]] - bends["origin"]) * bends["gain"]).clip(-1e100, 1e100)
+    t = ((X[:, bends["column"]] - bends["origin"]) * bends["gain"]).clip(-FARTHEST, FARTHEST)
     slopes = np.where(bends["is_ramp"], (t >= -1) & (t < 1), (1 + (t / SOFT_LIMIT) ** 2) ** -1.5)
     gradient = np.zeros(X.shape)
     np.add.at(gradient.T, bends["column"], (slopes * bends["gain"] * coef).T)

@@ -1,0 +1,112 @@
+"""Convert a whole model, and give its inputs and outputs their final names and shapes."""
+
+from typing import Any
+
+import numpy as np
+from onnx import GraphProto, ModelProto, helper, numpy_helper
+from skl2onnx import convert_sklearn
+from sklearn.base import is_classifier
+from sklearn.frozen import FrozenEstimator
+from sklearn.impute import SimpleImputer
+from sklearn.pipeline import Pipeline, make_pipeline
+
+from skgreedy._core.steps import is_placeholder
+from skgreedy._core.targets import Clusterer
+from skgreedy._core.typing import Data
+from skgreedy.export._converters import TENSOR_TYPES, register
+from skgreedy.export._graph import OPSETS
+from skgreedy.export._imputer import convert_imputer, set_imputer_shape
+from skgreedy.export._inputs import DESCRIPTIONS, inputs_for
+
+register()
+
+
+def _steps_of(model: Any) -> list[Any]:
+    """Return the estimators that rows pass through, out of any pipelines and searches."""
+    if isinstance(model, Pipeline):
+        steps = (step for _, step in model.steps if not is_placeholder(step))
+        return [own for step in steps for own in _steps_of(step)]
+    if isinstance(model, FrozenEstimator):
+        return _steps_of(model.estimator)
+    return _steps_of(model.best_estimator_) if "best_estimator_" in vars(model) else [model]
+
+
+def _flatten_first_output(graph: GraphProto) -> None:
+    """skl2onnx gives a regressor one column, where `predict` gives a vector."""
+    output = graph.output[0]
+    if len(dimensions := output.type.tensor_type.shape.dim) == 2:
+        _rename(graph, {output.name: "a column"}, [])
+        graph.initializer.append(numpy_helper.from_array(np.array([-1], np.int64), "a vector"))
+        graph.node.append(helper.make_node("Reshape", ["a column", "a vector"], [output.name]))
+        del dimensions[1]
+
+
+def _rename(graph: GraphProto, names: dict[str, str], entries: list[Any]) -> None:
+    for entry in entries:
+        entry.name = names.get(entry.name, entry.name)
+    for edges in (edges for node in graph.node for edges in (node.input, node.output)):
+        edges[:] = [names.get(name, name) for name in edges]
+
+
+def _name_inputs(graph: GraphProto, wanted: list[str]) -> None:
+    """Undo skl2onnx's cleaning of the columns' names, and move other values out of their way."""
+    names = {entry.name: name for entry, name in zip(graph.input, wanted, strict=True)}
+    others = {name for node in graph.node for name in node.output}
+    others |= {entry.name for entry in graph.initializer}
+    taken = others.union(wanted)
+    for name in sorted(others.intersection(wanted)):
+        names[name] = name
+        while names[name] in taken:
+            names[name] += "_"
+        taken.add(names[name])
+    _rename(graph, names, [*graph.input, *graph.output, *graph.initializer, *graph.value_info])
+
+
+def to_onnx(model: Any, X: Data) -> ModelProto:
+    """Convert a fitted estimator, or a pipeline, to ONNX. See :doc:`/export`.
+
+    Parameters
+    ----------
+    model : estimator, Pipeline or search
+        Any greedy or prototype estimator, with any steps that skl2onnx can convert.
+    X : array-like of shape (n_samples, n_features)
+        A few rows that show the columns and their types. They are not stored.
+
+    Returns
+    -------
+    onnx.ModelProto
+        A numeric array makes one input, "X", and a data frame one for each column. The first
+        output is that of `predict`. A classifier's second is that of `predict_proba`, and a
+        clusterer's that of `transform`.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_iris
+    >>> from skgreedy import ODAClassifier
+    >>> from skgreedy.export import to_onnx
+    >>> X, y = load_iris(return_X_y=True)
+    >>> [output.name for output in to_onnx(ODAClassifier().fit(X, y), X[:1]).graph.output]
+    ['label', 'probabilities']
+    """
+    steps = _steps_of(model)
+    # This checks that the model is fitted, and on columns like these.
+    answer = model.predict(X) if hasattr(model, "predict") else model.transform(X)
+    inputs = inputs_for(steps[0], X)
+    types = [(name, TENSOR_TYPES[dtype]([None, width])) for name, _, dtype, width in inputs]
+    options = {"zipmap": False} if is_classifier(steps[-1]) else {}
+    options |= {"labels": True} if isinstance(steps[-1], Clusterer) else {}
+    result = convert_sklearn(
+        make_pipeline(*steps),
+        type(model).__name__,
+        types,
+        target_opset=OPSETS,
+        custom_conversion_functions={SimpleImputer: convert_imputer},
+        custom_shape_calculators={SimpleImputer: set_imputer_shape},
+        options={id(steps[-1]): options} if options else None,
+    )
+    if np.ndim(answer) == 1:
+        _flatten_first_output(result.graph)
+    _name_inputs(result.graph, [entry.name for entry in inputs])
+    for entry, own in zip(result.graph.input, inputs, strict=True):
+        entry.doc_string = DESCRIPTIONS[own.kind]
+    return result
