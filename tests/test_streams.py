@@ -164,6 +164,15 @@ def test_auto_forgets_nothing_of_a_steady_stream(model):
     assert auto.score(fresh, truth) > plain.score(fresh, truth) - 0.005
 
 
+@pytest.mark.parametrize("make", [sg.ODAClassifier, sg.TreeODAClassifier, sg.ODARegressor])
+def test_a_half_life_finds_a_column_that_begins_to_matter(make):
+    rng, early = np.random.default_rng(1), np.arange(9000) < 3000
+    X = np.column_stack([rng.uniform(size=9000), rng.integers(2, size=9000)])
+    y = np.where(early, X[:, 0] > 0.7, (X[:, 0] > 0.3) & (X[:, 1] == 1)).astype(int)
+    model = make(half_life=500, random_state=0).partial_fit(X[:8000], y[:8000])
+    assert np.mean(model.predict(X[8000:]).round() == y[8000:]) > 0.95
+
+
 def test_auto_follows_labels_that_run_in_streaks():
     rng = np.random.default_rng(0)
     X, y = rng.normal(size=(1200, 2)), np.arange(1200) // 40 % 2

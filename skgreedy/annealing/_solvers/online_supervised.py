@@ -121,7 +121,7 @@ class SupervisedStream(Stream):
             self.optimizer = None
         if self._scales_are_due(settings) or _follows_a_change(settings.memory, len(chunk.X)):
             self._rescale(settings, rng)
-        elif self._has_drifted(settings):
+        elif self._has_drifted(settings) or self._ignores_a_column(settings, rng):
             self._rescale(settings, rng)
             if settings.forgets:
                 wait = PERIOD * int(1 + 4 * settings.memory.horizon / PERIOD)
@@ -179,6 +179,18 @@ class SupervisedStream(Stream):
             squared_step = 4 * (level.width + 1) * self.optimizer.radius**2
             spreads.append(typical_distance(level, sample) / squared_step)
         return max(sizes) > 3 or (real and any(0 < v < 0.01 for v in spreads))
+
+    def _ignores_a_column(self, settings: AnnealingSettings, rng: np.random.Generator) -> bool:
+        """Under a set half-life no change is ever announced, so look for one now and then."""
+        if not settings.forgets or settings.memory.n_since_change:
+            return False
+        if self.n_streamed % (PERIOD * int(max(2 * settings.memory.horizon / PERIOD, 4))):
+            return False
+        level, X = self.levels[-1], self.remembered.X
+        fresh = self._new_space(len(self.levels) - 1, settings, rng)
+        had, needs = (space.embed(X)[:, :-1].std(axis=0) for space in (level.space, fresh))
+        leading = needs > needs.max() / 2
+        return bool((needs > _MAGNIFIED * had)[leading].any())
 
     def _target_sizes(self, targets: Array) -> tuple[list[float], list[float]]:
         """Return the squared sizes and spreads of standardised targets, if they have any."""
