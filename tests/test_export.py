@@ -117,6 +117,14 @@ def test_each_dictionary(dictionary, loss):
     assert_agrees(model.fit(FRIEDMAN[:400], HEIGHT[:400].clip(0)), FRIEDMAN[400:])
 
 
+def test_a_cold_regressor_keeps_its_precision():
+    rng = np.random.default_rng(0)
+    X = np.column_stack([rng.random(3000), rng.integers(2, size=3000)])
+    model = sg.ODARegressor(random_state=0).fit(X, np.sin(40 * X[:, 0]) * X[:, 1])
+    assert np.abs(model._levels[-1].new_lines(np.dtype(float))).max() > 1000
+    assert_agrees(model, X, 1e-6)
+
+
 def test_each_kind_of_atom_with_several_outputs():
     steps = (FRIEDMAN[:, 0] > 0.5) * (FRIEDMAN[:, 1] > 0.3) + HEIGHT / 10
     y = np.column_stack([steps, np.sin(3 * FRIEDMAN[:, :2].sum(axis=1)), FRIEDMAN @ np.ones(6)])

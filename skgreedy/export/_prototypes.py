@@ -15,6 +15,8 @@ from skgreedy.annealing._model.kernels import ABSENT
 from skgreedy.annealing._model.space import FAR, Space, expanded
 from skgreedy.export._graph import Tensor, concatenate
 
+# Softmax takes differences of scores. From lines as steep as this, rounding would show in them.
+_STEEP = 256
 _POTENTIALS: dict[str, Callable[[Tensor], Tensor]] = {
     "kl": lambda x: x * x.clip(np.finfo(float).tiny).apply("Log") - x,
     "itakura_saito": lambda x: x.apply("Log") * -1,
@@ -38,8 +40,9 @@ def _embed(space: Space, X: Tensor, dtype: np.dtype) -> Tensor:
 
 
 def _times(z: Tensor, lines: Array, space: Space) -> Tensor:
-    """Multiply (z, 1) by lines, which are stored as precisely as they were learned."""
-    return z @ lines[:, :-1].T.astype(space.precision) + lines[:, -1]
+    """Multiply (z, 1) by lines, which are stored as precisely as they were learned, or better."""
+    precision = space.precision if np.abs(lines).max() < _STEEP else z.dtype
+    return z @ lines[:, :-1].T.astype(precision) + lines[:, -1]
 
 
 def _members(labels: Array, n_labels: int = 1) -> Array:
