@@ -18,7 +18,7 @@ Split = tuple[Array, Array]
 
 # Without `cv`, a fold is a fifth of the rows, or so many times their square root if that is less.
 _FOLD_SIZE = 13
-_N_CROSS_FITS = 5
+N_CROSS_FITS = 5
 # With fewer distinct rows than this, repeats are in the nature of the data.
 _MIN_DISTINCT_ROWS = 20
 # So are they if more than this share of them has another y.
@@ -122,7 +122,7 @@ class Holdout:
     def folds(self) -> Array:
         """Return each kept row's fold, for features that must not learn from their own row."""
         rng = np.random.default_rng([self.seed, 1])
-        return _deal(self._groups(), self.strata[self.kept], _N_CROSS_FITS, rng)
+        return _deal(self._groups(), self.strata[self.kept], N_CROSS_FITS, rng)
 
     def _groups(self) -> Array:
         if self.groups is None:

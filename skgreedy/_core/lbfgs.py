@@ -1,7 +1,8 @@
 """L-BFGS with a preconditioner, which SciPy's does not take."""
 
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from itertools import islice
 
 from skgreedy._core.typing import Array
 
@@ -13,17 +14,31 @@ BACKTRACK, MAX_BACKTRACKS = 0.3, 12
 STALL_STEPS, STALL_GAIN = 10, 3e-4
 
 Solve = Callable[[Array], Array]
+# Gives the loss at a point, and its gradient.
+Objective = Callable[[Array], tuple[float, Array]]
 
 
-def minimise(
-    objective: Callable[[Array], tuple[float, Array]], point: Array, solve: Solve, n_steps: int
-) -> Array:
-    """Run L-BFGS, with `solve` as the first guess at the inverse Hessian."""
+def minimise(objective: Objective, point: Array, solve: Solve, n_steps: int) -> Array:
+    """Take the steps of `descend`, until they stall."""
+    path = descend(objective, point, solve)
+    point, earlier = next(path)
+    for step, (reached, loss) in enumerate(islice(path, n_steps), 1):
+        point = reached
+        if step % STALL_STEPS == 0:
+            if loss > earlier * (1 - STALL_GAIN):
+                break
+            earlier = loss
+    return point
+
+
+def descend(objective: Objective, point: Array, solve: Solve) -> Iterator[tuple[Array, float]]:
+    """Yield each point with its loss. `solve` is the first guess at the inverse Hessian."""
     loss, gradient = objective(point)
-    solved, scale, earlier = solve(gradient), 1.0, loss
+    solved, scale = solve(gradient), 1.0
     # Each entry: a move, the gradient's change, that change solved, and their product.
     history: deque[tuple[Array, Array, Array, float]] = deque(maxlen=MEMORY)
-    for step in range(1, n_steps + 1):
+    while True:
+        yield point, loss
         rest, direction, shares = gradient.copy(), solved.copy(), []
         for move, change, solved_change, product in reversed(history):
             shares.append(share := float(move @ rest) / product)
@@ -38,7 +53,7 @@ def minimise(
                 break
             direction *= BACKTRACK
         else:
-            break
+            return
         trial_solved = solve(trial_gradient)
         change, solved_change = trial_gradient - gradient, trial_solved - solved
         product, curvature = -float(direction @ change), float(change @ solved_change)
@@ -46,8 +61,3 @@ def minimise(
             history.append((-direction, change, solved_change, product))
             scale = product / curvature
         point, loss, gradient, solved = trial, trial_loss, trial_gradient, trial_solved
-        if step % STALL_STEPS == 0:
-            if loss > earlier * (1 - STALL_GAIN):
-                break
-            earlier = loss
-    return point

@@ -1,7 +1,8 @@
-"""The one course of `fit`: check, read, encode, solve, store, or roll back."""
+"""The one course of `fit`: check, read, encode, solve and store."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from typing import Any, ClassVar, Self
 
@@ -21,8 +22,6 @@ from skgreedy._core.columns.values import CATEGORY
 from skgreedy._core.drift import Memory
 from skgreedy._core.holdout import Holdout
 from skgreedy._core.parallel import row_blocks
-from skgreedy._core.progress import fit_bar
-from skgreedy._core.rollback import all_or_nothing
 from skgreedy._core.samples import Samples
 from skgreedy._core.saving import record
 from skgreedy._core.tracking import Tracker
@@ -65,7 +64,8 @@ class Learner(Estimator, ABC):
     """Base of the classifiers, regressors and clusterers.
 
     A base in `targets.py` reads y. A family supplies the solver, as `_solve`, which returns a
-    fitted model and its own state. `streaming.py` adds `partial_fit`.
+    fitted model and its own state. `distributed/learner.py` begins each fit, and `streaming.py`
+    adds `partial_fit`.
     """
 
     _fixed_parameters: ClassVar[tuple[str, ...]] = ("categorical_features",)
@@ -116,8 +116,9 @@ class Learner(Estimator, ABC):
         """Return what the folds should have equal shares of."""
         return np.zeros(len(y), np.int8)
 
-    @all_or_nothing
-    def _fit(self, X: Data, y: Data, sample_weight: Data, groups: Data) -> Self:
+    def _fit_in_memory(
+        self, X: Data, y: Data, sample_weight: Data, groups: Data, bar: AbstractContextManager[None]
+    ) -> Self:
         self.__dict__.pop("_preview_", None)
         start = self.__dict__.get("_model_") if self.warm_start else None
         self._start_or_resume(resume=start is not None)
@@ -128,7 +129,7 @@ class Learner(Estimator, ABC):
         seed = self._training_.seed if same_run else draw_seed(self.random_state)
         holdout = self._holdout(cv, Samples(table, y, weights), groups, seed)
         rows = self._weighted(table, y, weights)
-        with fit_bar(self.verbose, self._size_noun, "preparing"):
+        with bar:
             wide, earlier = is_wide(table, stream=False), self.__dict__.get("_encoder_")
             encoder, columns, features = self._fit_encoder(rows, holdout, wide, stream=False)
             if earlier and not encoder.has_features_of(earlier):
@@ -149,6 +150,12 @@ class Learner(Estimator, ABC):
             self._count_fitted_rows(rows)
             self._report_size()
         return self
+
+    def _twin(self) -> Self:
+        """Return a copy that shares every attribute. Unlike `copy`, it packs nothing."""
+        twin = object.__new__(type(self))
+        twin.__dict__.update(self.__dict__)
+        return twin
 
     def _holdout(self, cv: Any, rows: Samples, groups: Data, seed: int) -> Holdout:
         (table, y, weights), numeric = rows, self._schema_.kinds != CATEGORY

@@ -33,6 +33,12 @@ class Samples(NamedTuple):
         return Samples(self.X[rows], self.y[rows], self.weights[rows])
 
 
+def odds_per_weight(counts: Array, totals: Array, size: int) -> Array:
+    """Return, for groups of these counts and weights, the odds that give about `size` rows."""
+    quota = size * np.maximum(counts / counts.sum(), _MIN_GROUP_SHARE / np.count_nonzero(counts))
+    return quota / np.maximum(totals, 1e-300)
+
+
 def sample_by_group(
     groups: Array, weights: Array, size: int, rng: np.random.Generator
 ) -> tuple[Array, Array]:
@@ -44,8 +50,7 @@ def sample_by_group(
         chosen = np.argsort(groups, kind="stable")
         return chosen, weights[chosen]
     counts, totals = np.bincount(groups), np.bincount(groups, weights)
-    quota = size * np.maximum(counts / len(groups), _MIN_GROUP_SHARE / np.count_nonzero(counts))
-    odds = np.minimum(1, weights * (quota / np.maximum(totals, 1e-300))[groups])
+    odds = np.minimum(1, weights * odds_per_weight(counts, totals, size)[groups])
     chosen = np.flatnonzero(rng.random(len(groups)) < odds)
     if len(missed := np.setdiff1d(np.flatnonzero(counts), groups[chosen])):
         chosen = np.append(chosen, [np.argmax(groups == group) for group in missed])

@@ -16,8 +16,9 @@ import numpy as np
 from skgreedy._core.chunks import Chunker, concatenate
 from skgreedy._core.columns.fitting import is_wide, update_encoder
 from skgreedy._core.columns.reading import read_table
+from skgreedy._core.distributed.learner import DistributedLearner
 from skgreedy._core.drift import Memory
-from skgreedy._core.learner import Learner, TrainingState
+from skgreedy._core.learner import TrainingState
 from skgreedy._core.parameters import AUTO, NONE, Constraint, real
 from skgreedy._core.progress import fit_bar, muted, report
 from skgreedy._core.rollback import all_or_nothing, sparing_arrays
@@ -75,7 +76,7 @@ class _Preview:
         return self._answering
 
 
-class StreamLearner(Learner):
+class StreamLearner(DistributedLearner):
     """A family supplies `_update`, which changes neither the model nor the state that it gets."""
 
     _constraints: ClassVar[dict[str, Constraint]] = {"half_life": NONE | AUTO | real(1)}
@@ -221,12 +222,6 @@ class StreamLearner(Learner):
             counted = [sums.codes for sums in training.columns.categories.values()]
             used = np.concatenate([self._encoder_.codes, *counted, *tables], axis=None)
             self._schema_ = self._schema_.keeping(used)
-
-    def _twin(self) -> Self:
-        """Return a copy that shares every attribute. Unlike `copy`, it packs nothing."""
-        twin = object.__new__(type(self))
-        twin.__dict__.update(self.__dict__)
-        return twin
 
     def _begin_preview(self, earlier: _Preview | None) -> None:
         if self._training_.chunker.waiting or self._training_.tracker:

@@ -16,6 +16,7 @@ from sklearn.metrics import accuracy_score
 from sklearn.utils import check_array, check_consistent_length, column_or_1d
 from sklearn.utils.multiclass import check_classification_targets, unique_labels
 
+from skgreedy._core.batches import Batch
 from skgreedy._core.columns.values import is_missing
 from skgreedy._core.compile import exact_kernel
 from skgreedy._core.importance import importances, n_rows_for
@@ -74,6 +75,7 @@ class Supervised(TrackingLearner):
         -------
         self : object
         """
+        self._require(y)
         return self._fit(X, y, sample_weight, groups)
 
 
@@ -146,6 +148,18 @@ class Classifier(ClassifierMixin, Supervised):
     def _strata(self, y: Array) -> Array:
         return y
 
+    @staticmethod
+    def _block_strata(block: Batch) -> Array:
+        return _sortable(_labels(block.y))
+
+    def _reader(self) -> Self:
+        reader = super()._reader()
+        if self.class_weight == "balanced":
+            # A block must not be balanced by itself.
+            factors = self._class_totals_.mean() / self._class_totals_
+            reader.class_weight = dict(zip(self.classes_, factors.tolist(), strict=True))
+        return reader
+
     def _read_target(
         self, y: Data, weights: Array, stream: bool, classes: Data = None
     ) -> tuple[Array, Array]:
@@ -170,7 +184,7 @@ class Classifier(ClassifierMixin, Supervised):
         if not stream or classes is not None:
             self._check_class_weight(self.classes_ if stream else np.unique(y))
         weights = weights * self._class_weights(codes, weights, stream)
-        may_be_empty = stream and self.__sklearn_is_fitted__()
+        may_be_empty = stream and "_encoder_" in self.__dict__
         return codes, check_weights(weights, len(y), allow_all_zero=may_be_empty)
 
     def _add_classes(self, *offered: Array) -> None:
@@ -258,7 +272,7 @@ class Classifier(ClassifierMixin, Supervised):
         -------
         float
         """
-        predicted = _sortable(self.predict(X))
+        predicted = _sortable(np.asarray(self.predict(X)))
         return float(accuracy_score(_sortable(_labels(y)), predicted, sample_weight=sample_weight))
 
 

@@ -17,6 +17,8 @@ from skgreedy._core.chunks import concatenate
 from skgreedy._core.columns.names import column_names
 from skgreedy._core.columns.needs import Needs
 from skgreedy._core.columns.reading import column_label
+from skgreedy._core.distributed.lazy import lazy_on_dask
+from skgreedy._core.distributed.passes import Passes
 from skgreedy._core.drift import Memory
 from skgreedy._core.holdout import Holdout
 from skgreedy._core.parameters import (
@@ -40,6 +42,7 @@ from skgreedy.annealing._model.predictor import PrototypeModel, Reader, read
 from skgreedy.annealing._solvers.annealer import Schedule
 from skgreedy.annealing._solvers.beam import needed_beam_width, retallied
 from skgreedy.annealing._solvers.online import PERIOD, Stream, widened
+from skgreedy.annealing._solvers.refit import tally
 from skgreedy.annealing._solvers.settings import AnnealingSettings, Problem, Solution
 from skgreedy.annealing._solvers.shape import MAX_SIBLINGS, TreeShape
 from skgreedy.annealing._solvers.warm_start import rows_have_moved
@@ -156,6 +159,20 @@ class AnnealingModel(StreamLearner):
 
     def _report_size(self) -> None:
         report(size=sum(map(len, self._model_.levels)))
+
+    @abstractmethod
+    def _refitted(self, level: Codebook, passes: Passes) -> Codebook:
+        """Return the one level of a flat model, once all rows have moved it."""
+
+    def _refit(self, passes: Passes) -> None:
+        model, unit = self._model_, self._training_.solver.weight_unit
+        tabulator = self._tabulator([level := self._refitted(model.levels[-1], passes)])
+        report("counting the prototypes' rows")
+        # A cell that had two rows of the sample gives no row away by its mean.
+        count = partial(tally, self._task, tabulator, model.census, model.census.described > 0)
+        masses, errors, census = passes.sum(count)
+        level = replace(level, masses=masses / unit, errors=errors / unit)
+        self._model_ = replace(model, levels=[level], census=tabulator.without_unnamed(census))
 
     def _describe_fit(self, last: Codebook, leaves: Array, weights: Array) -> None:
         """Set the attributes that speak of the rows, from what the solver has found already."""
@@ -306,6 +323,7 @@ class AnnealingModel(StreamLearner):
             census = tabulator.counted(census, rows, self._leaves(rows.X))
         return tabulator.table(census, column_names(self))
 
+    @lazy_on_dask
     def apply(self, X: Data) -> Array:
         """Return the index, in `prototypes_`, of the prototype that each sample is assigned to.
 
@@ -320,6 +338,7 @@ class AnnealingModel(StreamLearner):
         winners = self._apply(self._winners, X).astype(np.intp)
         return winners + self.n_prototypes_ - len(self._levels[-1])
 
+    @lazy_on_dask
     def predict(self, X: Data) -> Array:
         """Return each sample's most probable class or cluster, or its predicted value.
 

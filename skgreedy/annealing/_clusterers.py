@@ -13,6 +13,9 @@ from sklearn.utils import Tags
 
 from skgreedy._core.columns.encoder import FEATURE, Encoder
 from skgreedy._core.columns.projection import Projection, fit_subspace, refit_subspace
+from skgreedy._core.distributed.blocks import Blocks, is_dask
+from skgreedy._core.distributed.lazy import lazy_on_dask
+from skgreedy._core.distributed.passes import Passes
 from skgreedy._core.holdout import Holdout
 from skgreedy._core.parameters import AUTO, Constraint
 from skgreedy._core.progress import name_loss, part, report
@@ -29,6 +32,7 @@ from skgreedy.annealing._solvers.cluster_tree import fit_cluster_tree
 from skgreedy.annealing._solvers.clustering import fit_flat_clusters
 from skgreedy.annealing._solvers.online import Stream, absorb
 from skgreedy.annealing._solvers.online_clusters import LONGEST_PERIOD, ClusterStream
+from skgreedy.annealing._solvers.refit import settle
 from skgreedy.annealing._solvers.shape import TreeShape
 from skgreedy.annealing._tasks.clustering import Clustering
 from skgreedy.annealing._tree_base import BUDGETS, TREE_SIZE, TreeModel
@@ -103,6 +107,17 @@ class PrototypeClusterer(
         self.labels_ = last.labels[leaves]
         self.inertia_ = float(last.errors.sum() * weights.mean()) * last.space.size
 
+    def _refitted(self, level: Codebook, passes: Passes) -> Codebook:
+        return settle(level, passes, is_counted=isinstance(self.n_clusters, str))
+
+    def _describe_blocks(self, X: Data, sample_weight: Data) -> None:
+        last, unit = self._levels[-1], self._training_.solver.weight_unit
+        del self.labels_
+        self.inertia_ = float(last.errors.sum() * unit) * last.space.size
+        if self._encoder.projection:
+            self.inertia_ = -self.score(X, None, sample_weight)
+        self.labels_ = self.predict(X)
+
     def _fitted_leaves(self, rows: Samples) -> tuple[Array, Array | bool]:
         # The labels are known, and a cluster of one row has that row for its centre anyway.
         return self.labels_ if len(self.labels_) == len(rows.y) else self._leaves(rows.X), True
@@ -165,6 +180,7 @@ class PrototypeClusterer(
     def _predict(self, X: Array, levels: list[Codebook]) -> Array:
         return self._answer(readers.labels, X, levels)
 
+    @lazy_on_dask
     def predict_proba(self, X: Data) -> Array:
         """Return soft memberships, in proportion to ``exp(-d(x, centre) / temperature_)``.
 
@@ -178,6 +194,7 @@ class PrototypeClusterer(
         """
         return self._apply(partial(self._answer, readers.memberships), X)
 
+    @lazy_on_dask
     def transform(self, X: Data) -> Array:
         """Return the Euclidean distance to each centre, as KMeans does, or else the divergence.
 
@@ -196,6 +213,7 @@ class PrototypeClusterer(
             distances = np.sqrt(distances**2 + self._encoder.lost(table)[:, None])
         return distances.astype(table.dtype, copy=False)
 
+    @lazy_on_dask
     def score_samples(self, X: Data) -> Array:
         """Return the log density of the mixture that the clusters make at `temperature_`.
 
@@ -222,8 +240,16 @@ class PrototypeClusterer(
         -------
         float
         """
+        if is_dask(X):
+            self._require_fitted()
+            return Blocks(X, None, sample_weight).sum(self._score_of_block)
         table = self._read_table(X)
-        weights = check_weights(sample_weight, table.shape[0])
+        return self._score(table, check_weights(sample_weight, table.shape[0]))
+
+    def _score_of_block(self, block: Any, number: int) -> float:
+        return self._score(self._read_table(block.X), block.weights)
+
+    def _score(self, table: Table, weights: Array) -> float:
         return -float(weights @ np.where(weights > 0, self._nearest(table)[1], 0))
 
 

@@ -3,6 +3,7 @@
 from typing import Any, ClassVar
 
 from skgreedy._core.columns.fitting import without_levelling
+from skgreedy._core.distributed.lazy import lazy_on_dask
 from skgreedy._core.parameters import Constraint
 from skgreedy._core.targets import Regressor
 from skgreedy._core.typing import Array, Data, Seed, Table
@@ -213,6 +214,7 @@ class ODARegressor(Regressor, _FlatPredictor):
         if not stream and self.n_prototypes_ == 1 and (columns := self._training_.columns):
             self._encoder_ = without_levelling(self._encoder_, columns)
 
+    @lazy_on_dask
     def predict_gradient(self, X: Data) -> Array:
         """Return the derivative of the prediction with respect to each feature.
 

@@ -5,6 +5,9 @@ from typing import Any, ClassVar
 
 import numpy as np
 
+from skgreedy._core.distributed.lazy import lazy_on_dask
+from skgreedy._core.distributed.passes import Passes
+from skgreedy._core.distributed.refit import refit
 from skgreedy._core.samples import Samples
 from skgreedy._core.targets import Classifier, Supervised
 from skgreedy._core.tracking import LinearView
@@ -14,12 +17,17 @@ from skgreedy.annealing._model import readers
 from skgreedy.annealing._model.codebook import Codebook, Embedded
 from skgreedy.annealing._model.predictor import PrototypeModel, route
 from skgreedy.annealing._solvers.online_classes import ClassifierStream
+from skgreedy.annealing._solvers.refit import Prototypes
 from skgreedy.annealing._tasks.base import SupervisedTask
 from skgreedy.annealing._tasks.classification import Classification
 
 
 class SupervisedModel(Supervised, AnnealingModel):
     _task: ClassVar[SupervisedTask]
+
+    def _refitted(self, level: Codebook, passes: Passes) -> Codebook:
+        fine_tune = self._settings(level.width).fine_tune
+        return refit(Prototypes(level, self._task, fine_tune, passes.sample), passes)
 
     def _view(self, rows: Samples) -> LinearView:
         *above, last = self._model_.levels
@@ -40,6 +48,7 @@ class PrototypeClassifier(Classifier, SupervisedModel):
     def _names(self, labels: Array) -> Array:
         return self.classes_[labels]
 
+    @lazy_on_dask
     def predict_proba(self, X: Data) -> Array:
         """Return each class's probability: a sample's soft assignment to that class's prototypes.
 
@@ -53,6 +62,7 @@ class PrototypeClassifier(Classifier, SupervisedModel):
         """
         return self._apply(self._outputs, X)
 
+    @lazy_on_dask
     def predict_log_proba(self, X: Data) -> Array:
         """Return the logarithm of `predict_proba`, which is never 0.
 
@@ -66,6 +76,7 @@ class PrototypeClassifier(Classifier, SupervisedModel):
         """
         return np.log(self.predict_proba(X))
 
+    @lazy_on_dask
     def score_samples(self, X: Data) -> Array:
         """Return a score that is higher for samples like the training data, to detect novelty.
 

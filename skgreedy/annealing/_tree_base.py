@@ -34,6 +34,7 @@ class TreeModel(AnnealingModel):
         "resolutions": NONE | _LIST,
         "beam_width": AUTO | integer(1),
     }
+    _can_refit = False
     max_depth: int | str
     resolutions: Sequence[Any] | None
     beam_width: int | str

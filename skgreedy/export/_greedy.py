@@ -86,7 +86,7 @@ _TERMS: dict[str, Callable[[Tensor, Any], Tensor]] = {
 def _forest(X: Tensor, term: BoxTerm) -> Tensor:
     """Return the sum of the boxes, as the trees in which they were found."""
     starts, links, columns, cuts = term._trees
-    sizes, values = np.diff(starts), term._leaf_values
+    sizes, values = np.diff(starts), term.leaf_values
     trees = np.arange(len(sizes))
     # A tree has a root, and two more nodes for each split.
     roots, counts = 2 * starts[:-1] + trees, 2 * sizes + 1

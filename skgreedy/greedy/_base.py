@@ -11,6 +11,7 @@ import numpy as np
 from skgreedy._core import parameters as allowed
 from skgreedy._core.columns.names import column_names, feature_names
 from skgreedy._core.columns.needs import Needs
+from skgreedy._core.distributed.passes import Passes
 from skgreedy._core.drift import Memory
 from skgreedy._core.holdout import Holdout
 from skgreedy._core.parallel import map_tasks
@@ -109,6 +110,9 @@ class GreedyEstimator(TrackingLearner):
         request = Request(self._size, holdout, may_judge, self.n_jobs)
         earlier = start and (start, self._training_.solver)
         return self._solver().fit(_as_table(samples), request, seed, earlier)
+
+    def _refit(self, passes: Passes) -> None:
+        self._model_ = self._solver().refit(self._model_, passes)
 
     def _report_size(self) -> None:
         report(size=self._model_.n_atoms)

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from skgreedy._core.distributed.lazy import lazy_on_dask
 from skgreedy._core.losses import LogLoss
 from skgreedy._core.targets import Classifier
 from skgreedy._core.typing import Array, Data, Seed
@@ -132,6 +133,7 @@ class OrthogonalGreedyClassifier(OrthogonalEstimator, Classifier):
     def intercept_(self) -> Array:
         return self._like_logits(self._model.intercept)
 
+    @lazy_on_dask
     def decision_function(self, X: Data) -> Array:
         """Return the logits. With two classes, the log-odds of ``classes_[1]``.
 
@@ -145,6 +147,7 @@ class OrthogonalGreedyClassifier(OrthogonalEstimator, Classifier):
         """
         return self._like_logits(self._logits(X))
 
+    @lazy_on_dask
     def predict(self, X: Data) -> Array:
         """Return the most probable class of each sample.
 
@@ -158,6 +161,7 @@ class OrthogonalGreedyClassifier(OrthogonalEstimator, Classifier):
         """
         return self._likeliest(self._logits(X))
 
+    @lazy_on_dask
     def predict_proba(self, X: Data) -> Array:
         """Return the probability of each class.
 
@@ -171,6 +175,7 @@ class OrthogonalGreedyClassifier(OrthogonalEstimator, Classifier):
         """
         return self._apply(self._outputs, X)
 
+    @lazy_on_dask
     def predict_log_proba(self, X: Data) -> Array:
         """Return the logarithm of the probability of each class.
 

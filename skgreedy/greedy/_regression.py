@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from skgreedy._core.distributed.lazy import lazy_on_dask
 from skgreedy._core.targets import Regressor
 from skgreedy._core.typing import Array, Data
 from skgreedy.greedy._base import GreedyEstimator
@@ -51,6 +52,7 @@ class GreedyRegressor(GreedyEstimator, Regressor):
     def residual_norms_(self) -> Array:
         return self._model.residual_norms
 
+    @lazy_on_dask
     def predict(self, X: Data) -> Array:
         """Predict the target of each sample.
 
@@ -84,6 +86,7 @@ class GreedyRegressor(GreedyEstimator, Regressor):
         X = self._read(X)
         return map(self._like_target, self._model.stages(X))
 
+    @lazy_on_dask
     def predict_gradient(self, X: Data) -> Array:
         """Return the derivative of the prediction with respect to each feature.
 

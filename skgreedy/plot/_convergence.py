@@ -42,7 +42,8 @@ def _predicted_order(model: Any, errors: Array) -> float | None:
         return None
     # The theorem bounds the error on the very samples that chose every atom.
     training = model.residual_norms_
-    if model._current._training_.solver.summary is None:  # It has learned from a stream.
+    is_streamed = model._current._training_.solver.summary is None
+    if is_streamed or hasattr(model, "n_search_samples_"):
         return None
     if not np.allclose(errors, training, rtol=1e-3, atol=1e-5 * training[0]):
         return None

@@ -75,6 +75,8 @@ class WaveletTransformer(TransformerMixin, Estimator, ABC):
     """Base of the transformers that take signals, images or volumes, and return a table."""
 
     _constraints: ClassVar[dict[str, Constraint]] = {"channels": NONE | one_of("first", "last")}
+    # What a made-up row may hold, to show the shape of a lazy answer.
+    _blank = 1.0
     channels: str | None
     n_jobs: int | None
     verbose: bool

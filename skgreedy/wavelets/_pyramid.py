@@ -9,6 +9,7 @@ import pywt
 from sklearn.utils.validation import check_is_fitted
 
 from skgreedy._core.batches import column_names
+from skgreedy._core.distributed.lazy import lazy_on_dask
 from skgreedy._core.parallel import row_blocks
 from skgreedy._core.parameters import AUTO, Constraint, integer, one_of
 from skgreedy._core.rollback import all_or_nothing
@@ -182,6 +183,7 @@ class WaveletPyramid(FixedShapeTransformer):
         self._start_or_read(X)
         return self
 
+    @lazy_on_dask
     def transform(self, X: Data) -> Array:
         """Return the coefficients of each row.
 

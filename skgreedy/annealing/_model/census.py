@@ -128,6 +128,9 @@ class Census:
         )
         return both.pooled(np.append(np.arange(size), winners), size).summed()
 
+    def __add__(self, other: "Census") -> "Census":
+        return self.added(other, np.arange(len(self)))
+
     def relabelled(self, new_labels: Array) -> Self:
         assert self.classes is not None
         return replace(self, classes=replace(self.classes, codes=new_labels[self.classes.codes]))

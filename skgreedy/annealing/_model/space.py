@@ -50,7 +50,7 @@ def true_squares(z: Array, points: Array) -> Array:
     return (np.where(alike, 0, expanded(z) - expanded(points)).astype(float) ** 2).sum(axis=-1)
 
 
-def _stretched(points: Array, metric: Array | None) -> Array:
+def stretched(points: Array, metric: Array | None) -> Array:
     if metric is None:
         return points
     return points @ metric if metric.ndim == 2 else points * metric
@@ -148,9 +148,9 @@ class Space:
         """
         lines = np.empty((len(points), points.shape[1] + 1), points.dtype)
         if self.euclidean:
-            stretched = _stretched(points, metric)
-            np.multiply(stretched, 2 * factor, out=lines[:, :-1])
-            lines[:, -1] = -factor * np.einsum("ij,ij->i", stretched, points)
+            slopes = stretched(points, metric)
+            np.multiply(slopes, 2 * factor, out=lines[:, :-1])
+            lines[:, -1] = -factor * np.einsum("ij,ij->i", slopes, points)
         else:
             slopes, constants = self.affine_terms(points)
             weights = factor if metric is None else factor * metric
@@ -160,7 +160,7 @@ class Space:
     def from_centre(self, points: Array, metric: Array | None = None) -> Array:
         """Return d(point, centre), under a `metric` as in `affine`."""
         if self.euclidean:
-            return np.einsum("ij,ij->i", _stretched(points, metric), points)
+            return np.einsum("ij,ij->i", stretched(points, metric), points)
         weights = self._column_weights() * (1 if metric is None else metric)
         return resolve(self.divergence)(self.restore(points), self.centre) @ weights
 

@@ -31,6 +31,9 @@ class Task(ABC):
         """Return what `errors` does, for a finished level and as the user will see it."""
         return self.errors(level, rows)
 
+    def standardise(self, y: Array, scales: Array | None) -> Array:
+        return y
+
     def error_unit(self, level: Codebook) -> float:
         """Return the factor from `errors` to the units that the user sees."""
         return 1.0
@@ -60,9 +63,6 @@ class SupervisedTask(Task):
     def output_scales(self, y: Array, weights: Array) -> Array | None:
         """Return what `standardise` needs. A codebook keeps it, as `outputs`."""
         return None
-
-    def standardise(self, y: Array, scales: Array | None) -> Array:
-        return y
 
     @abstractmethod
     def as_vectors(self, y: Array) -> Array:
@@ -106,6 +106,12 @@ class SupervisedTask(Task):
         Return each row's error, and the slopes of the task's own fields of the codebook. With
         `by_rows`, add as "rows" any slope in the rows that does not go through the scores.
         """
+
+    @abstractmethod
+    def exact_gradient(
+        self, level: Codebook, scores: Scores, rows: Embedded
+    ) -> tuple[Array, dict[str, Array]]:
+        """As `gradient`, but return each row's loss, of which the slopes are the derivatives."""
 
     @abstractmethod
     def validate(self, level: Codebook, held_out: Embedded) -> tuple[float, float]:

@@ -130,6 +130,14 @@ class Classification(SupervisedTask):
         own = scores.per_candidate(level.labels) == rows.targets
         return kernels.contrast(scores.values, own, rows.weights), {}
 
+    def exact_gradient(
+        self, level: Codebook, scores: Scores, rows: Embedded
+    ) -> tuple[Array, dict[str, Array]]:
+        hits = 1 - self.gradient(level, scores, rows)[0].astype(float)
+        smoothed = hits + level.smoothing / (level.labels.max() + 1)
+        scores.values[:] *= (hits / smoothed).astype(scores.values.dtype)
+        return -np.log(smoothed * (1 - level.smoothing)), {}
+
     def validate(self, level: Codebook, held_out: Embedded) -> tuple[float, float]:
         """Try a grid of factors, and end on the vertex of a parabola."""
         logs, spacing = np.linspace(-1, 1, 5), 0.5

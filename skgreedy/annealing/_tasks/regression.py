@@ -114,10 +114,21 @@ class Regression(SupervisedTask):
     def gradient(
         self, level: Codebook, scores: Scores, rows: Embedded, by_rows: bool = False
     ) -> tuple[Array, dict[str, Array]]:
+        return self._gradient(level, scores, rows, by_rows, balanced=True)
+
+    def exact_gradient(
+        self, level: Codebook, scores: Scores, rows: Embedded
+    ) -> tuple[Array, dict[str, Array]]:
+        errors, slopes = self._gradient(level, scores, rows, by_rows=False, balanced=False)
+        return errors / 2, slopes
+
+    def _gradient(
+        self, level: Codebook, scores: Scores, rows: Embedded, by_rows: bool, balanced: bool
+    ) -> tuple[Array, dict[str, Array]]:
         shares, values = scores.associate(), level.local_values(rows.Z)
         blended, y = np.einsum("kb,kmb->mb", shares, values), rows.targets.T.astype(shares.dtype)
         pulls, errors = -self.loss.gradient(y, blended) * rows.weights, 2 * self.loss(y, blended)
-        if len(y) > 1:
+        if balanced and len(y) > 1:
             # Each output counts by its own error, or a noisy one would place the cells.
             sizes = errors @ rows.weights / rows.weights.sum() + _EASY_ERROR
             pulls *= (sizes.min() / sizes)[:, None]

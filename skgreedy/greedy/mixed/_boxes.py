@@ -1,7 +1,7 @@
 """Boxes by the thousand, kept as the trees in which they were found."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
 
@@ -197,7 +197,7 @@ class BoxTerm(Term):
         return layers
 
     @cached_property
-    def _leaf_values(self) -> Array:
+    def leaf_values(self) -> Array:
         values = np.zeros((len(self.coef) + len(self.starts) - 1, self.coef.shape[1]))
         for splits, leaves, parents in self._layers:
             values[leaves] = values[parents] + self.coef[splits]
@@ -236,11 +236,27 @@ class BoxTerm(Term):
             _rank(block, self.features, self.thresholds, codes)
             yield rows, codes
 
-    def predict(self, X: Array) -> Array:
+    def predict(self, X: Array, leaf_values: Array | None = None) -> Array:
         out = np.zeros((len(X), self.coef.shape[1]))
+        values = self.leaf_values if leaf_values is None else leaf_values
         for rows, codes in self._coded(X):
-            _predict(codes, self.starts, self._splits, self._leaf_values, out[rows])
+            _predict(codes, self.starts, self._splits, values, out[rows])
         return out
+
+    def leaf_sums(self, X: Array, residual: Array, weights: Array, values: Array) -> Array:
+        """Return the sums of `_sum_by_leaf`, where the leaves have these `values`."""
+        sums, left = np.zeros((len(values), values.shape[1] + 1)), residual.copy()
+        for rows, codes in self._coded(X):
+            _sum_by_leaf(codes, self.starts, self._splits, values, left[rows], weights[rows], sums)
+        return sums
+
+    def with_leaf_values(self, values: Array) -> tuple["BoxTerm", Array]:
+        """Return the term whose leaves have these values, but for a constant, and that constant."""
+        coef = np.empty(self.coef.shape)
+        for splits, leaves, parents in self._layers:
+            coef[splits] = values[leaves] - values[parents]
+        roots = self.starts[:-1] + np.arange(len(self.starts) - 1)
+        return replace(self, coef=_half(coef)), values[roots].sum(axis=0)
 
     def gradient(self, X: Array, coef: Array) -> Array:
         return np.zeros(X.shape)
@@ -250,10 +266,8 @@ class BoxTerm(Term):
         return [BoxDictionary().expression(box, names) for box in boxes]
 
     def stage_changes(self, X: Array, residual: Array, weights: Array) -> Array:
-        values, coef, means = self._leaf_values, self.coef.astype(float), self.means[:, None]
-        sums, left = np.zeros((len(values), coef.shape[1] + 1)), residual.copy()
-        for rows, codes in self._coded(X):
-            _sum_by_leaf(codes, self.starts, self._splits, values, left[rows], weights[rows], sums)
+        values, coef, means = self.leaf_values, self.coef.astype(float), self.means[:, None]
+        sums = self.leaf_sums(X, residual, weights, values)
         # For each box: its weight, and the sum of the uncentred residual on it before its stage.
         masses, products = np.empty((len(coef), 1)), np.empty(coef.shape)
         for splits, leaves, parents in self._layers[::-1]:
@@ -271,13 +285,17 @@ class BoxTerm(Term):
         return _box_term(*map(np.concatenate, zip(*parts, strict=True)))
 
 
+def _half(coef: Array) -> Array:
+    """Each box adds so little that half precision will do."""
+    return coef.clip(-1e4, 1e4).astype(np.float16)
+
+
 def _box_term(
     coef: Array, means: Array, sizes: Array, links: Array, columns: Array, cuts: Array
 ) -> BoxTerm:
     distinct, conditions = np.unique(columns + 1j * cuts, return_inverse=True)
     return BoxTerm(
-        # Each box adds so little that half precision will do.
-        coef.clip(-1e4, 1e4).astype(np.float16),
+        _half(coef),
         means.astype(np.float16),
         np.append(0, np.cumsum(sizes)).astype(np.int32),
         links.astype(np.uint8),

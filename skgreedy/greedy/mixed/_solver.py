@@ -4,6 +4,8 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from skgreedy._core.distributed.passes import Passes
+from skgreedy._core.distributed.refit import refit
 from skgreedy._core.folds import Folds, check_room
 from skgreedy._core.holdout import Holdout
 from skgreedy._core.limits import check_limit
@@ -14,6 +16,7 @@ from skgreedy._core.samples import Samples
 from skgreedy._core.targets import TOO_MANY_CLASSES
 from skgreedy._core.tracking import LinearView
 from skgreedy._core.typing import Array
+from skgreedy.greedy._refit import Coefficients
 from skgreedy.greedy._scaling import Scaling
 from skgreedy.greedy.mixed._base import Term
 from skgreedy.greedy.mixed._batch import Fit
@@ -146,6 +149,14 @@ class MixedSolver:
         self._check_sizes(samples)
         model, penalty = self._fit(samples, request, seed)
         return model, GreedyState.after_fit(penalty, np.ones(samples.X.shape[1]), samples, seed)
+
+    def refit(self, model: MixedModel, passes: Passes) -> MixedModel:
+        """Return the same atoms, with the coefficients that suit all rows."""
+        objective = Coefficients(
+            model, self.loss, self._fit_intercept, passes.sample, self._targets
+        )
+        model = refit(objective, passes, bool(self.only and self.only.settings.alpha))
+        return model.with_stage_norms(passes.judges) if self.loss.has_units else model
 
     def update(
         self, chunk: Samples, model: MixedModel | None, state: GreedyState, rng: np.random.Generator

@@ -4,10 +4,14 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from skgreedy._core.distributed.passes import Passes
+from skgreedy._core.distributed.refit import refit
+from skgreedy._core.losses import HalfSquaredError
 from skgreedy._core.samples import Samples
 from skgreedy._core.tracking import LinearView
 from skgreedy._core.typing import Array
 from skgreedy.greedy._expansion import GreedyModel
+from skgreedy.greedy._refit import Coefficients, as_mixed
 from skgreedy.greedy.dictionaries._base import Dictionary
 from skgreedy.greedy.rules._base import Checkpoint, Settings
 from skgreedy.greedy.rules._orthogonal import OrthogonalRule
@@ -56,6 +60,18 @@ class RuleSolver:
         earlier = _checkpoint(*start) if start else None
         end = _batch.fit(self.settings, samples, seed, earlier, request)
         return self._model(end), GreedyState.after_fit(end.alpha, end.relevance, samples, seed)
+
+    def refit(self, model: GreedyModel, passes: Passes) -> GreedyModel:
+        """Return the same atoms, with the coefficients that suit all rows."""
+        loss, settings, judges = HalfSquaredError(), self.settings, passes.judges
+        objective = Coefficients(as_mixed(model), loss, settings.fit_intercept, passes.sample)
+        new, old = refit(objective, passes, bool(settings.alpha)), model.expansion
+        change = new.coef - old.coef
+        level = new.intercept - old.intercept + old.means @ change
+        expansion = old.shifted(np.vstack([change, level]))
+        squares = 2 * expansion.stage_losses(settings.dictionary, judges, loss)
+        errors = np.sqrt(squares / judges.weights.sum())
+        return replace(model, expansion=expansion, stage_errors=errors)
 
     def update(
         self,

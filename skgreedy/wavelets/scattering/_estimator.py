@@ -3,6 +3,7 @@
 import math
 from typing import ClassVar, NamedTuple, Self
 
+from skgreedy._core.distributed.lazy import lazy_on_dask
 from skgreedy._core.limits import check_limit
 from skgreedy._core.moments import Moments
 from skgreedy._core.parallel import row_blocks
@@ -328,6 +329,7 @@ class ScatteringFeatures(FixedShapeTransformer, ScaledTransformer):
         refuse_one_row(weights, _ONE_ROW_ADVICE)
         return self._learn_scaling_and_transform(rows, weights, out)
 
+    @lazy_on_dask
     def transform(self, X: Data) -> Array:
         """Return the features of each row.
 

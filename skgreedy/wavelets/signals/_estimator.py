@@ -7,6 +7,7 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from skgreedy._core.batches import column_names
+from skgreedy._core.distributed.lazy import lazy_on_dask
 from skgreedy._core.moments import Moments
 from skgreedy._core.parallel import row_blocks
 from skgreedy._core.rollback import all_or_nothing
@@ -249,6 +250,7 @@ class SignalFeatures(ScaledTransformer):
         recordings, weights = self._start_fit(X, sample_weight)
         return self._learn_scaling_and_transform(recordings, weights, self._allocate(recordings))
 
+    @lazy_on_dask
     def transform(self, X: Data) -> Array:
         """Return the features of each recording.
 

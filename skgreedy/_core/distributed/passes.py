@@ -1,0 +1,114 @@
+"""Passes over all rows, as the features that a model fitted on the sample sees."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from skgreedy._core.batches import Batch
+from skgreedy._core.columns.categories import CategorySums
+from skgreedy._core.columns.fitting import ColumnStatistics
+from skgreedy._core.columns.reading import read_table
+from skgreedy._core.distributed.blocks import Blocks, added
+from skgreedy._core.distributed.sampling import Sample
+from skgreedy._core.holdout import N_CROSS_FITS
+from skgreedy._core.parallel import row_blocks
+from skgreedy._core.samples import Samples
+from skgreedy._core.typing import Array
+
+# How much of a block is encoded at a time.
+_BLOCK_BYTES = 1 << 24
+
+
+def _folds(number: Array | int, positions: Array) -> Array:
+    """Deal rows into folds by a hash of their place, since data may repeat with any period."""
+    keys = (positions.astype(np.uint64) << np.uint64(20)) + np.asarray(number, np.uint64)
+    for shift in np.array([31, 29, 32], np.uint64):
+        keys *= np.uint64(0x9E3779B97F4A7C15)
+        keys ^= keys >> shift
+    return (keys % np.uint64(N_CROSS_FITS)).astype(int)
+
+
+@dataclass(frozen=True)
+class _Reader:
+    """Reads and encodes rows. Its estimator has no model, and so is light to send."""
+
+    estimator: Any
+    # For each column with EFFECT features, and each fold: the sums over the other folds.
+    others: dict[int, list[CategorySums]] = field(default_factory=dict)
+
+    def read(self, block: Batch) -> tuple[Samples, Array, dict[float, str]]:
+        """Return the rows of positive weight, their positions, and their categories' names."""
+        estimator = self.estimator._twin()
+        table, schema = read_table(estimator, block.X, estimator._schema_)
+        y, weights = estimator._read_target(block.y, block.weights, True)
+        return estimator._weighted(table, y, weights), np.flatnonzero(weights), schema.names
+
+    def encoded(self, rows: Samples, folds: Array) -> Samples:
+        encoder = self.estimator._encoder_
+        X = encoder.transform(rows.X)
+        for column, others in self.others.items():
+            for fold, sums in enumerate(others):
+                effects = sums.effects(rows.X[folds == fold, column], encoder.categories[column])
+                encoder.put_effects(X, folds == fold, column, effects)
+        return rows._replace(X=X)
+
+    def apply(self, function: Callable[[Samples, Samples], Any], block: Batch, number: int) -> Any:
+        (rows, positions, _), total = self.read(block), None
+        row_bytes = 8 * len(self.estimator._encoder_.features)
+        for some in row_blocks(len(positions), row_bytes, _BLOCK_BYTES):
+            raw, folds = rows.take(some), _folds(number, positions[some])
+            total = added(total, function(self.encoded(raw, folds), raw))
+        return total
+
+    def category_sums(self, stats: ColumnStatistics, block: Batch, number: int) -> Any:
+        (table, y, weights), positions, names = self.read(block)
+        if not len(positions):
+            return None
+        folds, weights, targets = (
+            _folds(number, positions),
+            weights / stats.weight_unit,
+            stats.targets(y),
+        )
+        return names, tuple(
+            tuple(
+                CategorySums.of(table[:, column], targets, weights * (folds != fold))
+                for fold in range(-1, N_CROSS_FITS)
+            )
+            for column in self.estimator._encoder_.categories
+        )
+
+
+class Passes:
+    """What a family needs in order to refit, on all rows, what it has found on a sample."""
+
+    def __init__(self, estimator: Any, blocks: Blocks, drawn: Sample) -> None:
+        """Begin by giving a fitted estimator the categories' effects that all rows show."""
+        self._blocks, self._reader = blocks, _Reader(estimator._reader())
+        if estimator._encoder_.categories:
+            self._count_categories(estimator)
+        rows, kept, _ = self._reader.read(drawn.rows)
+        rows = self._reader.encoded(rows, _folds(*drawn.places[kept].T))
+        is_held, standing = drawn.is_held[kept], rows.weights * drawn.copies[kept]
+        # The held-out rows with their own weights, as `sum` counts them.
+        self.held_out = rows.take(is_held)
+        # They, and the rows of the search, each weighted to stand for all rows.
+        self.judges = self.held_out._replace(weights=standing[is_held])
+        self.sample = rows._replace(weights=standing).take(~is_held)
+
+    def _count_categories(self, estimator: Any) -> None:
+        encoder, training = estimator._encoder_, estimator._training_
+        names, sums = self._blocks.sum(partial(self._reader.category_sums, training.columns))
+        by_column = dict(zip(encoder.categories, sums, strict=True))
+        totals = {column: own[0] for column, own in by_column.items()}
+        estimator._encoder_ = encoder = replace(encoder, categories=totals)
+        estimator._schema_ = replace(estimator._schema_, names=names).keeping(encoder.codes)
+        estimator._training_ = replace(training, columns=training.columns.keeping(encoder))
+        others = {column: list(own[1:]) for column, own in by_column.items()}
+        self._reader = _Reader(estimator._reader(), others)
+
+    def sum(self, function: Callable[[Samples, Samples], Any]) -> Any:
+        """Return the sum over all rows of ``function(their features, the rows as read)``."""
+        return self._blocks.sum(partial(self._reader.apply, function))
