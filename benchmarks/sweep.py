@@ -9,6 +9,7 @@ from functools import partial
 from typing import Any
 
 import numpy as np
+import pandas as pd
 import pywt
 from sklearn.base import BaseEstimator, TransformerMixin, is_classifier, is_regressor
 from sklearn.cluster import BisectingKMeans, KMeans, MiniBatchKMeans
@@ -23,6 +24,7 @@ from threadpoolctl import threadpool_limits
 import skgreedy as sg
 from benchmarks.annealing import seeded
 from benchmarks.harness import Run, compare, main
+from benchmarks.tables import hand_encoder
 
 # (rows, columns, classes, dtype)
 SMALL = [(100, 2, 2, "f8"), (100, 1000, 2, "f4"), (10_000, 2, 2, "f4"), (10_000, 30, 200, "f8")]
@@ -54,12 +56,22 @@ class Kymatio(PlainWavelets):
             return torch.cat([self.scattering_(part).flatten(1) for part in parts]).numpy()
 
 
+class MiniRocket(PlainWavelets):
+    def fit(self, X: Any, y: Any = None) -> Any:
+        from aeon.transformations.collection import convolution_based
+
+        self.rocket_ = convolution_based.MiniRocket(n_jobs=-1, random_state=0).fit(X[:, None])
+        return self
+
+    def transform(self, X: Any) -> Any:
+        return self.rocket_.transform(X[:, None])
+
+
 def _families(n_classes: int) -> dict[str, tuple[Any, Any, list[Any]]]:
     """Return, by family, the peer, the peer for streams, and our models."""
     network = MLPRegressor(early_stopping=True)
     regressors = [
         sg.OrthogonalGreedyRegressor(),
-        sg.OrthogonalGreedyRegressor(dictionary="relu"),
         sg.RelaxedGreedyRegressor(),
         sg.PureGreedyRegressor(),
         sg.ODARegressor(),
@@ -71,7 +83,7 @@ def _families(n_classes: int) -> dict[str, tuple[Any, Any, list[Any]]]:
         "classifiers": (
             MLPClassifier(early_stopping=True),
             MLPClassifier(),
-            [sg.ODAClassifier(), sg.TreeODAClassifier()],
+            [sg.OrthogonalGreedyClassifier(), sg.ODAClassifier(), sg.TreeODAClassifier()],
         ),
         "clusterer": (KMeans(size, n_init=10), MiniBatchKMeans(size), [sg.ODAClusterer(size)]),
         "quantiser": (
@@ -81,6 +93,7 @@ def _families(n_classes: int) -> dict[str, tuple[Any, Any, list[Any]]]:
         ),
         "pyramid": (PlainWavelets(), None, [sg.WaveletPyramid()]),
         "scattering": (Kymatio(), None, [scattering]),
+        "signals": (MiniRocket(), None, [sg.SignalFeatures(n_jobs=-1)]),
     }
 
 
@@ -105,10 +118,8 @@ def _table(n_rows: int, width: int, n_classes: int, dtype: str) -> tuple[Any, An
 
 
 def _methods(model: Any, streamer: Any, table: tuple[Any, ...], run: Run) -> None:
-    (X, X_test), (y, y_test) = (
-        np.split(table[0], 2),
-        np.split(table[2 if is_regressor(model) else 1], 2),
-    )
+    y, y_test = np.split(table[2 if is_regressor(model) else 1], 2)
+    X, X_test = table[0][: len(y)], table[0][len(y) :]
     with run.timing("fit"):
         fitted = seeded(model, 0).fit(X, y)
     for method in ("predict", "predict_proba", "transform"):
@@ -129,15 +140,21 @@ def _methods(model: Any, streamer: Any, table: tuple[Any, ...], run: Run) -> Non
             run.report(streamed_score=streamer.score(X_test, y_test))
 
 
+def _warm_up(family: str, table: tuple[Any, ...]) -> None:
+    """Loading and compiling kernels is measured by `first_calls`, so do it beforehand."""
+    peer, stream_peer, models = _families(2)[family]
+    _methods(peer, stream_peer, table, Run(0))
+    for model in models:
+        _methods(model, model, table, Run(0))
+
+
 def _sweep(shapes: list[tuple[Any, ...]]) -> None:
     for shape in shapes:
         table = _table(*shape)
         for family, (peer, stream_peer, models) in _families(shape[2]).items():
-            if family == "scattering" and shape[1] < 30:
+            if family in ("scattering", "signals") and shape[1] < 30:
                 continue
-            # Loading and compiling kernels is measured by `first_calls`, so do it beforehand.
-            for model in _families(2)[family][2]:
-                _methods(model, model, _table(300, min(shape[1], 260), 2, shape[3]), Run(0))
+            _warm_up(family, _table(300, min(shape[1], 260), 2, shape[3]))
             contenders = {type(peer).__name__: partial(_methods, peer, stream_peer, table)}
             contenders |= {type(m).__name__: partial(_methods, m, m, table) for m in models}
             compare(f"{shape}, {family}: ratios are our time over the peer's", contenders, 1)
@@ -153,6 +170,27 @@ def wide() -> None:
 
 def long() -> None:
     _sweep(LONG)
+
+
+def _as_frame(X: Any) -> pd.DataFrame:
+    """Turn every fourth column into text, and blank a twentieth of another fourth."""
+    frame, rng = pd.DataFrame(X).add_prefix("x"), np.random.default_rng(1)
+    for name in frame.columns[::4]:
+        frame[name] = "level " + (4 * frame[name]).round().astype(int).astype(str)
+    for name in frame.columns[1::4]:
+        frame[name] = frame[name].mask(rng.random(len(X)) < 0.05)
+    return frame
+
+
+def frames() -> None:
+    """A raw frame. The peers need an imputer, a scaler and a one-hot encoder."""
+    X, *targets = _table(10_000, 20, 4, "f8")
+    table = _as_frame(X), *targets
+    for family, (peer, _, models) in list(_families(4).items())[:4]:
+        _warm_up(family, _table(300, 20, 2, "f8"))
+        peer = make_pipeline(hand_encoder(), seeded(peer, 0))
+        contenders = {type(m).__name__: partial(_methods, m, None, table) for m in (peer, *models)}
+        compare(f"A raw frame, {family}: ratios are our time over the peer's", contenders, 1)
 
 
 def searches() -> None:
@@ -247,4 +285,4 @@ def parallel_search() -> None:
 
 
 if __name__ == "__main__":
-    main(small, wide, long, searches, ten_times_the_rows, first_calls, parallel_search)
+    main(small, wide, long, frames, searches, ten_times_the_rows, first_calls, parallel_search)

@@ -51,7 +51,7 @@ def raw_table(name: str) -> tuple[Any, ...]:
     return X[train], y[train], X[~train], y[~train]
 
 
-def _by_hand() -> Any:
+def hand_encoder() -> Any:
     """Without the cap, one column of job titles would add thousands."""
     numbers = make_pipeline(SimpleImputer(strategy="median", add_indicator=True), StandardScaler())
     text = OneHotEncoder(
@@ -74,7 +74,7 @@ def learn_table(model: Any, method: str, name: str, by_hand: bool, run: Run) -> 
     X, y, X_test, y_test = raw_table(name)
     with run.timing("time"):
         # A streamed pipeline is given an advantage: its encoder knows all the rows in advance.
-        encode = _by_hand().fit(X).transform if by_hand else lambda rows: rows
+        encode = hand_encoder().fit(X).transform if by_hand else lambda rows: rows
         model = _learn(seeded(model, run.seed), method, X, y, encode)
         predicted = getattr(model, "predict_proba", model.predict)(encode(X_test))
     if is_classifier(model):
@@ -120,7 +120,10 @@ def against_linear() -> None:
         for name in table_names(model):
             (X, y, X_test, y_test), ratios, gaps = raw_table(name), [], [0.0]
             line = LogisticRegression(max_iter=2000) if is_classifier(model) else RidgeCV()
-            fits = [make_pipeline(_by_hand(), line), *(seeded(model, seed) for seed in range(5))]
+            fits = [
+                make_pipeline(hand_encoder(), line),
+                *(seeded(model, seed) for seed in range(5)),
+            ]
             for fitted in (one.fit(X, y) for one in fits):
                 if is_regressor(model):
                     ratios.append(root_mean_squared_error(y_test, fitted.predict(X_test)))
