@@ -168,6 +168,32 @@ def test_rare_classes_are_found_and_balanced_over_all_blocks(model):
     assert balanced.predict_proba([[1.0, 0.0]])[0, 1] == pytest.approx(0.5, abs=0.1)
 
 
+@pytest.mark.parametrize("n_rows", [1500, 9000])
+@pytest.mark.parametrize(
+    "how", ["merge", "shuffle", "sort", "index", "parquet", "parquet and array"]
+)
+def test_columns_of_one_frame_stay_in_step(how, n_rows, tmp_path):
+    rng = np.random.default_rng(0)
+    rows = pd.DataFrame(rng.normal(size=(n_rows, 4)), columns=list("uvwx"))
+    rows = rows.assign(id=np.arange(n_rows) % 300, y=3 * rows["u"])
+    frame = dd.from_pandas(rows, npartitions=5)
+    frame.to_parquet(tmp_path)
+    frame = {
+        "merge": frame.merge(dd.from_pandas(pd.DataFrame({"id": range(300)}), npartitions=3)),
+        "shuffle": frame.shuffle("id"),
+        "sort": frame.sort_values("id"),
+        "index": frame.set_index("id"),
+    }.get(how, dd.read_parquet(tmp_path))
+    X, y, local = frame[["u", "v", "w"]], frame["y"], rows[["u", "v", "w"]]
+    if how == "parquet and array":
+        X = da.from_array(local := local.to_numpy(), (700, 3))
+    with dask.config.set(scheduler="threads"):
+        model = sg.ODARegressor(random_state=0).fit(X, y)
+        assert model.score(local, rows["y"]) > 0.999
+        assert model.score(X, y) > 0.999
+        np.testing.assert_array_equal(*(model.predict(X).compute() for _ in range(2)))
+
+
 def test_rows_without_weight_do_not_count():
     model = SUPERVISED[1]
     X, y = problem(model)

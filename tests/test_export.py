@@ -1,5 +1,7 @@
 """ONNX Runtime must answer as Python does."""
 
+from functools import partial
+
 import numpy as np
 import onnx
 import pandas as pd
@@ -232,6 +234,27 @@ def test_a_column_transformer_on_a_raw_frame(encoder):
     numbers = make_pipeline(SimpleImputer(add_indicator=True), StandardScaler())
     steps = make_column_transformer((numbers, list(X)[:2]), (encoder, list(X)[2:]))
     assert_agrees(make_pipeline(steps, clone(REGRESSOR)).fit(X, y), X)
+
+
+TEXT, CODES = ["a", "b", "b", np.nan, "new"], [0.1, 7, 7, np.nan, 3]
+ORDINAL = partial(OrdinalEncoder, handle_unknown="use_encoded_value")
+ONE_HOT = OneHotEncoder(handle_unknown="ignore", sparse_output=False)
+
+
+@pytest.mark.parametrize(
+    "steps, values",
+    [
+        ([ORDINAL(unknown_value=-1)], TEXT),
+        ([ORDINAL(unknown_value=-1)], CODES),
+        ([ORDINAL(unknown_value=np.nan, max_categories=2)], TEXT),
+        ([SimpleImputer(strategy="most_frequent"), ONE_HOT], TEXT),
+        ([SimpleImputer(strategy="constant", add_indicator=True), ONE_HOT], TEXT),
+    ],
+)
+def test_scikit_learn_encoders_keep_missing_and_new_categories_apart(steps, values):
+    X = pd.DataFrame({"p": values[:4] * 50, "q": values[1:3] * 100})
+    model = make_pipeline(*map(clone, steps), clone(REGRESSOR)).fit(X, np.tile([0, 1, 2, 10], 50))
+    assert_agrees(model, pd.DataFrame({"p": values, "q": values[::-1]}))
 
 
 def test_skl2onnx_knows_the_converters():

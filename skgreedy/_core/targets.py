@@ -12,13 +12,14 @@ from sklearn.base import (
     RegressorMixin,
     is_regressor,
 )
-from sklearn.metrics import accuracy_score
+from sklearn.metrics import accuracy_score, r2_score
 from sklearn.utils import check_array, check_consistent_length, column_or_1d
 from sklearn.utils.multiclass import check_classification_targets, unique_labels
 
 from skgreedy._core.batches import Batch
 from skgreedy._core.columns.values import is_missing
 from skgreedy._core.compile import exact_kernel
+from skgreedy._core.distributed.blocks import Blocks, is_dask
 from skgreedy._core.importance import importances, n_rows_for
 from skgreedy._core.limits import check_limit
 from skgreedy._core.parameters import NONE, Constraint, instance_of, one_of, real
@@ -38,6 +39,17 @@ TOO_MANY_CLASSES = (
 class Supervised(TrackingLearner):
     # As for a splitter, routed groups arrive without being asked for, so that they cannot leak.
     __metadata_request__fit: ClassVar[dict[str, bool]] = {"groups": True}
+
+    def _beside_targets(self: Any, X: Data, y: Data, sample_weight: Data) -> tuple[Data, ...]:
+        """Return predictions, y and weights. Computed apart, Dask may order their rows apart."""
+        if not is_dask(X):
+            return self.predict(X), y, sample_weight
+        self._require(y)
+        blocks = Blocks(X, y, sample_weight).sum(self._block_beside_targets)
+        return tuple(map(np.concatenate, zip(*blocks, strict=True)))
+
+    def _block_beside_targets(self: Any, block: Batch, number: int) -> list[tuple[Data, ...]]:
+        return [(self.predict(block.X), block.y, block.weights)]
 
     def _require(self, y: Data) -> None:
         if y is None:
@@ -128,6 +140,22 @@ class Regressor(MultiOutputMixin, RegressorMixin, Supervised):
         self : object
         """
         return self._partial_fit(X, y, sample_weight)
+
+    def score(self, X: Data, y: Data, sample_weight: Data = None) -> float:
+        """Return the coefficient of determination, R², of the predictions.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features)
+        y : array-like of shape (n_samples,) or (n_samples, n_outputs)
+        sample_weight : array-like of shape (n_samples,), default=None
+
+        Returns
+        -------
+        float
+        """
+        predicted, y, weights = self._beside_targets(X, y, sample_weight)
+        return float(r2_score(y, predicted, sample_weight=weights))
 
 
 class Classifier(ClassifierMixin, Supervised):
@@ -272,8 +300,9 @@ class Classifier(ClassifierMixin, Supervised):
         -------
         float
         """
-        predicted = _sortable(np.asarray(self.predict(X)))
-        return float(accuracy_score(_sortable(_labels(y)), predicted, sample_weight=sample_weight))
+        predicted, y, weights = self._beside_targets(X, y, sample_weight)
+        y, predicted = _sortable(_labels(y)), _sortable(predicted)
+        return float(accuracy_score(y, predicted, sample_weight=weights))
 
 
 @exact_kernel

@@ -22,9 +22,7 @@ def _places_of_text(text: Tensor, names: list[str]) -> Tensor:
     places = {"": _MISSING}
     for place, name in enumerate(names, len(_SPECIAL_CODES)):
         places |= dict.fromkeys(spellings(name), place)
-    table = {"keys_strings": list(places), "values_int64s": list(places.values())}
-    options = {"op_domain": "ai.onnx.ml", "op_version": 2, "default_int64": _UNKNOWN}
-    return text.apply("LabelEncoder", dtype=np.int64, **table, **options)
+    return text.look_up(places, _UNKNOWN)
 
 
 def _places_of_numbers(numbers: Tensor, names: list[str]) -> Tensor:

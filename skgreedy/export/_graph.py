@@ -110,6 +110,12 @@ class Tensor:
     def take(self, indices: Any, axis: int = 1) -> "Tensor":
         return self.apply("Gather", self._integers(indices), axis=axis)
 
+    def look_up(self, places: dict[str, int], default: int) -> "Tensor":
+        """Return the number that goes with each text."""
+        table = {"keys_strings": list(places), "values_int64s": list(places.values())}
+        options = {"op_domain": "ai.onnx.ml", "op_version": 2, "default_int64": default}
+        return self.apply("LabelEncoder", dtype=np.int64, **table, **options)
+
     def reshape(self, *shape: int) -> "Tensor":
         """Reshape each row."""
         return self.apply("Reshape", self._integers([0, *shape]))

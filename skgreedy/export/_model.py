@@ -7,16 +7,16 @@ from onnx import GraphProto, ModelProto, helper, numpy_helper
 from skl2onnx import convert_sklearn
 from sklearn.base import is_classifier
 from sklearn.frozen import FrozenEstimator
-from sklearn.impute import SimpleImputer
 from sklearn.pipeline import Pipeline, make_pipeline
 
+from skgreedy._core.distributed.blocks import is_dask
 from skgreedy._core.steps import is_placeholder
 from skgreedy._core.targets import Clusterer
 from skgreedy._core.typing import Data
 from skgreedy.export._converters import TENSOR_TYPES, register
 from skgreedy.export._graph import OPSETS
-from skgreedy.export._imputer import convert_imputer, set_imputer_shape
 from skgreedy.export._inputs import DESCRIPTIONS, inputs_for
+from skgreedy.export._preprocessing import CONVERTERS, SHAPES
 
 register()
 
@@ -88,6 +88,8 @@ def to_onnx(model: Any, X: Data) -> ModelProto:
     >>> [output.name for output in to_onnx(ODAClassifier().fit(X, y), X[:1]).graph.output]
     ['label', 'probabilities']
     """
+    if is_dask(X):
+        raise TypeError("Give to_onnx a few rows in memory, such as X.head() or X[:5].compute().")
     steps = _steps_of(model)
     # This checks that the model is fitted, and on columns like these.
     answer = model.predict(X) if hasattr(model, "predict") else model.transform(X)
@@ -100,8 +102,8 @@ def to_onnx(model: Any, X: Data) -> ModelProto:
         type(model).__name__,
         types,
         target_opset=OPSETS,
-        custom_conversion_functions={SimpleImputer: convert_imputer},
-        custom_shape_calculators={SimpleImputer: set_imputer_shape},
+        custom_conversion_functions=CONVERTERS,
+        custom_shape_calculators=SHAPES,
         options={id(steps[-1]): options} if options else None,
     )
     if np.ndim(answer) == 1:

@@ -25,11 +25,17 @@ def _is_frame(X: Data) -> bool:
 
 
 def parts_of(X: Data) -> list[Any]:
-    """Return the delayed blocks of whole rows."""
+    """Return the delayed blocks of whole rows.
+
+    They are not optimised: X and y would each read, shuffle and cut their source in their own way.
+    """
+    import dask
+
     if _is_frame(X):
-        return X.to_delayed()
+        # After any other kind of shuffle, the order of the rows differs from pass to pass.
+        with dask.config.set({"dataframe.shuffle.method": "tasks"}):
+            return X.to_delayed(optimize_graph=False)
     whole_rows = X.rechunk(dict.fromkeys(range(1, X.ndim), -1))
-    # Optimising each collection alone would have X and y read their common source twice.
     return whole_rows.to_delayed(optimize_graph=False).ravel().tolist()
 
 
@@ -38,29 +44,39 @@ def known_lengths(X: Data) -> tuple[float, ...]:
     return (np.nan,) * X.npartitions if _is_frame(X) else X.chunks[0]
 
 
+def _lengths(X: Data) -> tuple[int, ...]:
+    from dask import compute, delayed
+
+    if np.isnan(known_lengths(X)).any():
+        return compute(*map(delayed(len), parts_of(X)), optimize_graph=False)
+    return X.chunks[0]
+
+
 def _as_array(values: Data) -> Any:
     """Return a Dask array whose blocks have known lengths."""
     import dask.array as da
+    from dask import delayed
 
     if not is_dask(values):
         return da.from_array(np.asarray(values), name=False)
-    if _is_frame(values):
-        return values.to_dask_array(lengths=True)
-    return values[:].compute_chunk_sizes() if np.isnan(values.shape[0]) else values
+    meta, pairs = np.asarray(values._meta), zip(parts_of(values), _lengths(values), strict=True)
+    return da.concatenate(
+        [
+            da.from_delayed(delayed(np.asarray)(p), (n, *values.shape[1:]), meta=meta)
+            for p, n in pairs
+        ]
+    )
 
 
 def _parts_beside(X: Data, values: Data, name: str) -> list[Any]:
     """Return the blocks of y or of the weights, cut where those of X are."""
-    from dask import compute, delayed
-
     lengths = known_lengths(X)
     if values is None or np.isscalar(values):
         return [values] * len(lengths)
     theirs = known_lengths(values) if is_dask(values) else ()
     if len(theirs) == len(lengths) and not (np.abs(np.subtract(theirs, lengths)) > 0).any():
         return parts_of(values)
-    if np.isnan(lengths).any():
-        lengths = compute(*map(delayed(len), parts_of(X)))
+    lengths = _lengths(X)
     if len(values := _as_array(values)) != sum(lengths):
         raise ValueError(f"X has {sum(lengths):,} rows, but {name} has {len(values):,}.")
     return parts_of(values.rechunk({0: lengths}))
@@ -74,7 +90,7 @@ def _run(
     if any(np.ndim(part) and len(part) != n_rows for part in (y, weights)):
         raise ValueError(
             f"Block {number} of X has {n_rows:,} rows, but that of y or sample_weight has not. "
-            "Take them all from one Dask frame, or pass arrays from to_dask_array(lengths=True)."
+            "Select them all as columns of one Dask frame, after any filter, sort or join."
         )
     if not n_rows:
         return None
