@@ -194,6 +194,22 @@ def test_columns_of_one_frame_stay_in_step(how, n_rows, tmp_path):
         np.testing.assert_array_equal(*(model.predict(X).compute() for _ in range(2)))
 
 
+def test_target_encoding_does_not_leak_when_blocks_are_reordered_at_each_pass():
+    rng = np.random.default_rng(0)
+    rows = pd.DataFrame({"id": rng.integers(6000, size=N).astype(str), "u": rng.normal(size=N)})
+    rows["y"] = rows["u"] + 0.5 * np.sin(rows["id"].astype(int) ** 2) + rng.normal(size=N)
+    known, new = rows[:-6000], rows[-6000:]
+    steady = dd.from_pandas(known, npartitions=4)
+    restless = steady.map_partitions(
+        lambda part: part.iloc[rng.permutation(len(part))], meta=steady
+    )
+    fits = (
+        clone(SUPERVISED[0]).fit(frame[["id", "u"]], frame["y"]) for frame in (steady, restless)
+    )
+    expected, found = (loss(model, new[["id", "u"]], new["y"]) for model in fits)
+    assert found == pytest.approx(expected, rel=0.02)
+
+
 def test_rows_without_weight_do_not_count():
     model = SUPERVISED[1]
     X, y = problem(model)

@@ -32,7 +32,7 @@ def _check_n_splits(count: int) -> None:
     check_limit(count, _MAX_SPLITS, "cv gives {} splits or more", cure)
 
 
-def _hashes(X: Table) -> Array:
+def row_hashes(X: Table) -> Array:
     if sparse.issparse(X):
         X = X @ np.random.default_rng(0).random(X.shape[1])
     words = np.ascontiguousarray(X).reshape(len(X), -1).view(np.uint32)
@@ -46,8 +46,8 @@ def _duplicates(X: Table, y: Array, numeric: Array | slice) -> Array:
     Where every numeric column takes few values, or equal rows often differ in y, rows repeat by
     nature and will do so again in new data. Each then stands for itself.
     """
-    keys = _hashes(X)
-    _, firsts, copy_of = np.unique(keys + 3 * _hashes(y.astype(float)), True, True)
+    keys = row_hashes(X)
+    _, firsts, copy_of = np.unique(keys + 3 * row_hashes(y.astype(float)), True, True)
     if _MIN_DISTINCT_ROWS <= len(firsts) < len(y):
         n_disagreeing = len(firsts) - len(np.unique(keys))
         varied = sparse.issparse(X)

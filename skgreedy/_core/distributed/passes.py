@@ -13,7 +13,7 @@ from skgreedy._core.columns.fitting import ColumnStatistics
 from skgreedy._core.columns.reading import read_table
 from skgreedy._core.distributed.blocks import Blocks, added
 from skgreedy._core.distributed.sampling import Sample
-from skgreedy._core.holdout import N_CROSS_FITS
+from skgreedy._core.holdout import N_CROSS_FITS, row_hashes
 from skgreedy._core.parallel import row_blocks
 from skgreedy._core.samples import Samples
 from skgreedy._core.typing import Array
@@ -22,9 +22,13 @@ from skgreedy._core.typing import Array
 _BLOCK_BYTES = 1 << 24
 
 
-def _folds(number: Array | int, positions: Array) -> Array:
-    """Deal rows into folds by a hash of their place, since data may repeat with any period."""
-    keys = (positions.astype(np.uint64) << np.uint64(20)) + np.asarray(number, np.uint64)
+def _folds(rows: Samples, block_numbers: Array | int) -> Array:
+    """Deal rows into folds by what they hold, since a shuffle may reorder a block at each pass."""
+    keys = row_hashes(rows.X) + np.uint64(3) * row_hashes(rows.y.astype(float))
+    keys += np.asarray(block_numbers, np.uint64) << np.uint64(32)
+    order = keys.argsort()
+    # Equal rows are told apart by a count, or all of a category's might share one fold.
+    keys[order] += (np.arange(len(keys)) - keys[order].searchsorted(keys[order])).astype(np.uint64)
     for shift in np.array([31, 29, 32], np.uint64):
         keys *= np.uint64(0x9E3779B97F4A7C15)
         keys ^= keys >> shift
@@ -46,6 +50,9 @@ class _Reader:
         y, weights = estimator._read_target(block.y, block.weights, True)
         return estimator._weighted(table, y, weights), np.flatnonzero(weights), schema.names
 
+    def folds(self, rows: Samples, block_numbers: Array | int) -> Array:
+        return _folds(rows, block_numbers) if self.others else np.zeros(len(rows.y), np.int8)
+
     def encoded(self, rows: Samples, folds: Array) -> Samples:
         encoder = self.estimator._encoder_
         X = encoder.transform(rows.X)
@@ -56,22 +63,20 @@ class _Reader:
         return rows._replace(X=X)
 
     def apply(self, function: Callable[[Samples, Samples], Any], block: Batch, number: int) -> Any:
-        (rows, positions, _), total = self.read(block), None
-        row_bytes = 8 * len(self.estimator._encoder_.features)
-        for some in row_blocks(len(positions), row_bytes, _BLOCK_BYTES):
-            raw, folds = rows.take(some), _folds(number, positions[some])
-            total = added(total, function(self.encoded(raw, folds), raw))
+        rows, total = self.read(block)[0], None
+        if not len(rows.y):
+            return None
+        folds, row_bytes = self.folds(rows, number), 8 * len(self.estimator._encoder_.features)
+        for some in row_blocks(len(folds), row_bytes, _BLOCK_BYTES):
+            total = added(total, function(self.encoded(raw := rows.take(some), folds[some]), raw))
         return total
 
     def category_sums(self, stats: ColumnStatistics, block: Batch, number: int) -> Any:
-        (table, y, weights), positions, names = self.read(block)
-        if not len(positions):
+        rows, _, names = self.read(block)
+        if not len(rows.y):
             return None
-        folds, weights, targets = (
-            _folds(number, positions),
-            weights / stats.weight_unit,
-            stats.targets(y),
-        )
+        folds, targets = _folds(rows, number), stats.targets(rows.y)
+        table, weights = rows.X, rows.weights / stats.weight_unit
         return names, tuple(
             tuple(
                 CategorySums.of(table[:, column], targets, weights * (folds != fold))
@@ -90,7 +95,7 @@ class Passes:
         if estimator._encoder_.categories:
             self._count_categories(estimator)
         rows, kept, _ = self._reader.read(drawn.rows)
-        rows = self._reader.encoded(rows, _folds(*drawn.places[kept].T))
+        rows = self._reader.encoded(rows, self._reader.folds(rows, drawn.block_numbers[kept]))
         is_held, standing = drawn.is_held[kept], rows.weights * drawn.copies[kept]
         # The held-out rows with their own weights, as `sum` counts them.
         self.held_out = rows.take(is_held)

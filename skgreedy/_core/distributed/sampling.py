@@ -71,8 +71,7 @@ class Sample(NamedTuple):
     rows: Batch
     copies: Array
     is_held: Array
-    # Each row's block, and its position there.
-    places: Array
+    block_numbers: Array
 
     def for_search(self) -> Batch:
         rows = self.rows._replace(weights=self.rows.weights * self.copies)
@@ -110,14 +109,14 @@ class Survey:
         factors = odds_per_weight(self.counts, self.totals, self.size)
         draw = partial(_draw, self.strata_of, self.labels, factors, self.needed, seed)
         batches, *parts = zip(*self.blocks.sum(draw), strict=True)
-        rows, (strata, odds, is_needed, places) = self._joined(batches), map(np.concatenate, parts)
+        rows, (strata, odds, is_needed, homes) = self._joined(batches), map(np.concatenate, parts)
         is_held, free = np.zeros(len(odds), bool), np.flatnonzero(~is_needed)
         free = np.random.default_rng(seed).permutation(free)
         is_held[free[np.argsort(strata[free], kind="stable")][::_HELD_OUT]] = True
         # On either side, each stratum has the weight that it has in all the data.
         sides = 2 * strata + is_held
         drawn = np.bincount(sides, rows.weights / odds)
-        return Sample(rows, self.totals[strata] / drawn[sides] / odds, is_held, places)
+        return Sample(rows, self.totals[strata] / drawn[sides] / odds, is_held, homes)
 
 
 def _whole(block: Batch, number: int) -> list[Batch]:
@@ -138,5 +137,6 @@ def _draw(
     is_needed[[row for own, row in needed if own == number]] = True
     odds = np.clip(block.weights * factors[strata] * _leverage(block.X), is_needed, 1)
     rows = np.flatnonzero(np.random.default_rng([seed, number]).random(len(odds)) < odds)
-    places = np.column_stack([np.full(len(rows), number), rows])
-    return [(block.take(rows), strata[rows], odds[rows], is_needed[rows], places)]
+    return [
+        (block.take(rows), strata[rows], odds[rows], is_needed[rows], np.full(len(rows), number))
+    ]
