@@ -115,7 +115,7 @@ def large() -> None:
 
 def against_memory() -> None:
     def fit(model: Any, how: str, run: Run) -> None:
-        table = _table(1_200_000, run.seed)
+        table = _table(1_000_000, run.seed)
         if how != "Dask":
             table = table.compute(scheduler="threads")
             table = table[: sample_size(WIDTH)] if how == "the sample alone" else table
@@ -127,7 +127,7 @@ def against_memory() -> None:
     with _cluster():
         for model in _models():
             ways = {how: partial(fit, model, how) for how in ["Dask", "memory", "the sample alone"]}
-            compare(f"{type(model).__name__}, 1,200,000 x 20", ways)
+            compare(f"{type(model).__name__}, 1,000,000 x 20", ways)
 
 
 if __name__ == "__main__":

@@ -31,7 +31,9 @@ def test_each_class_has_an_example_that_runs(name):
 @pytest.mark.parametrize("path", PAGES, ids=lambda path: path.name)
 def test_the_examples_of_a_page_run(path, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    check_examples(path.read_text("utf-8"), path.name)
+    if "from onnxruntime import" in (text := path.read_text("utf-8")):
+        pytest.importorskip("onnxruntime")
+    check_examples(text, path.name)
 
 
 def test_the_demo_prints_good_scores_at_default_settings(capsys):

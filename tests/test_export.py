@@ -9,7 +9,6 @@ import polars as pl
 import pyarrow as pa
 import pytest
 import skl2onnx
-from onnxruntime import InferenceSession
 from scipy import sparse
 from sklearn.base import clone, is_classifier, is_regressor
 from sklearn.compose import make_column_transformer
@@ -26,6 +25,7 @@ from sklearn.preprocessing import OneHotEncoder, OrdinalEncoder, StandardScaler
 import skgreedy as sg
 from skgreedy.export import onnx_inputs, to_onnx
 
+InferenceSession = pytest.importorskip("onnxruntime").InferenceSession
 DIGITS, DIGIT = load_digits(return_X_y=True)
 FRIEDMAN, HEIGHT = make_friedman1(1200, 6, noise=0.5, random_state=0)
 

@@ -268,16 +268,27 @@ def test_warm_up_rows_are_cross_fitted(wrap):
 @pytest.mark.parametrize("cuts", [[0, 300], [0, 30, 70, 300]])
 def test_a_stream_routes_metadata_as_requested(cuts):
     weights = 1.0 + np.arange(300) % 7
-    with config_context(enable_metadata_routing=True):
+    with config_context(enable_metadata_routing=True, enable_metadata_auto_requests=False):
         model = bayes()
         with pytest.raises(UnsetMetadataPassedError):
             model.partial_fit(X, y, CLASSES, weights)
         model[0].set_partial_fit_request(sample_weight=False)
         model[1].set_partial_fit_request(sample_weight="trust")
-        for rows in map(slice, cuts[:-1], cuts[1:]):
+        for rows in map(slice, cuts[:-1], cuts[1:], strict=True):
             model.partial_fit(X[rows], y[rows], CLASSES, trust=weights[rows])
     features = StandardScaler().fit(X[:100]).transform(X)
     assert_allclose(model[-1].theta_, class_means(features, y, weights))
+
+
+@pytest.mark.parametrize("method", ["fit", "partial_fit"])
+def test_routed_weights_need_no_request_as_in_scikit_learn(method):
+    def learned():
+        model = make_streaming_pipeline(StandardScaler(), ODAClassifier(random_state=0), warmup=100)
+        return getattr(model, method)(X, y, sample_weight=1.0 + 20 * (y == 0)).predict_proba(X)
+
+    expected = learned()
+    with config_context(enable_metadata_routing=True):
+        assert_allclose(learned(), expected)
 
 
 def test_transform_input_reaches_the_last_step_of_a_stream():

@@ -6,6 +6,7 @@ from inspect import signature
 from typing import Any, ClassVar, SupportsIndex, cast
 
 from sklearn.base import BaseEstimator
+from sklearn.utils.metadata_routing import AutoRequestMixin
 
 import skgreedy
 from skgreedy._core.parameters import COMMON_CONSTRAINTS, Constraint, snapshot
@@ -21,7 +22,7 @@ def _constraints_of(cls: type) -> list[tuple[str, Constraint, Any]]:
     return [(name, constraints[name], defaults.get(name)) for name in constraints]
 
 
-class Estimator(BaseEstimator):
+class Estimator(AutoRequestMixin, BaseEstimator):
     """Base of the public classes."""
 
     _constraints: ClassVar[dict[str, Constraint]] = {}

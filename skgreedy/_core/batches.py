@@ -80,7 +80,7 @@ class Batch(NamedTuple):
     extras: dict[str, Data] | None = None
 
     @classmethod
-    def checked(cls, X: Data, y: Data, sample_weight: Data, extras: Any = None) -> "Batch":
+    def checked(cls, X: Data, y: Data, sample_weight: Data, extras: Any = None) -> Batch:
         """Return the rows that carry any weight."""
         X, y = indexable(X, None if y is None else np.asarray(y))
         batch = cls(X, y, None, extras)
@@ -96,7 +96,7 @@ class Batch(NamedTuple):
     def n_rows(self) -> int:
         return self.X.shape[0] if hasattr(self.X, "shape") else len(self.X)
 
-    def take(self, rows: Array) -> "Batch":
+    def take(self, rows: Array) -> Batch:
         """Return a copy of some rows."""
         y, weights = (None if part is None else part[rows] for part in self[1:3])
         extras = {name: take_rows(value, rows) for name, value in (self.extras or {}).items()}

@@ -35,7 +35,7 @@ class Chunker:
     n_waiting: int = 0
     waiting: list[tuple[Array, ...]] = field(default_factory=list)
 
-    def copy(self) -> "Chunker":
+    def copy(self) -> Chunker:
         """Return one to feed in its place, so that a call that fails leaves this one as it was."""
         return Chunker(self.n_released, self.n_waiting, self.waiting.copy())
 

@@ -33,12 +33,12 @@ class Memory:
     def n_effective(self) -> float:
         return min(self.n_rows, self.horizon)
 
-    def after(self, n_new: int, half_life: float | None) -> "Memory":
+    def after(self, n_new: int, half_life: float | None) -> Memory:
         """Return the memory after a chunk, under a half-life that the user has set."""
         horizon = np.inf if half_life is None else half_life / np.log(2)
         return Memory(self.n_rows + n_new, max(float(np.exp(-n_new / horizon)), 1e-12), horizon)
 
-    def following(self, errors: Array) -> tuple["Memory", Array]:
+    def following(self, errors: Array) -> tuple[Memory, Array]:
         """Return the memory after a chunk, and a factor on the weight of each of its rows.
 
         `errors` are those of the model before it learned the rows, with one column an output.

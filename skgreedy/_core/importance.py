@@ -36,6 +36,7 @@ def importances(
         shuffled[:, own] = np.roll(X[:, own], 1, axis=0)
         changes[column] = np.linalg.norm(predict(shuffled) - before)
     if projection is not None:
+        assert sizes is not None
         shares = np.linalg.norm(projection.weights, axis=1) * sizes
         kept, changes = changes[:-1], changes[-1] * shares / (np.linalg.norm(shares) or 1)
         changes[projection.kept] = np.hypot(changes[projection.kept], kept)

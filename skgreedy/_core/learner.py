@@ -54,7 +54,7 @@ class TrainingState:
     # With half_life="auto".
     tracker: Tracker | None = None
 
-    def with_chunker(self, chunker: Chunker) -> "TrainingState":
+    def with_chunker(self, chunker: Chunker) -> TrainingState:
         # `replace` would take a fifth of the time of a call with one row.
         fields: dict[str, Any] = self.__dict__ | {"chunker": chunker}
         return TrainingState(**fields)

@@ -111,12 +111,17 @@ def fit_on_folds(Z: Array, folds: Folds, loss: Loss, each: ThreadMap) -> LinearM
     zeros = np.zeros((Z.shape[1], folds.y.shape[1]))
     best = coefs = [np.vstack([zeros, loss.constant(folds.y, w)]) for w in folds.weightings[:-1]]
     scale, variances = curvature_scale(loss, folds.y, folds.weights), paths[-1].variances
-    held = best_held = np.concatenate(list(map(RidgePath.predict, paths, coefs, folds.held_out)))
+
+    def held_out(coefs: list[Array]) -> Array:
+        parts = map(RidgePath.predict, paths, coefs, folds.held_out, strict=False)
+        return np.concatenate(list(parts))
+
+    held = best_held = held_out(coefs)
     penalty = best_penalty = FIRST_PENALTY * PENALTY_STEP * variances.max(initial=1e-300) * scale
     for _ in range(MAX_PENALTIES if len(variances) else 0):
         penalty, loss = penalty / PENALTY_STEP, loss.adapted(folds.held_y, held)
         coefs = each(lambda k: paths[k].fit(loss, penalty, coefs[k]), range(len(coefs)))  # noqa: B023
-        held = np.concatenate(list(map(RidgePath.predict, paths, coefs, folds.held_out)))
+        held = held_out(coefs)
         gains = folds.losses(loss, best_held) - folds.losses(loss, held)
         gains /= folds.typical_losses(loss, held)
         best = [np.where(gains > 0, *pair) for pair in zip(coefs, best, strict=True)]
@@ -126,5 +131,5 @@ def fit_on_folds(Z: Array, folds: Folds, loss: Loss, each: ThreadMap) -> LinearM
         if (spent | (gains < -PAST_BEST)).all():
             break
     best.append(paths[-1].fit(loss, best_penalty, np.mean(best, axis=0)))
-    outputs = list(map(RidgePath.predict, paths, best))
+    outputs = list(map(RidgePath.predict, paths, best, strict=True))
     return LinearModels(outputs, best[-1], float(np.min(best_penalty / scale)))

@@ -53,12 +53,12 @@ class Loss(ABC):
         """Return held-out targets as they should judge a model."""
         return y
 
-    def adapted(self, y: Array, predicted: Array) -> "Loss":
+    def adapted(self, y: Array, predicted: Array) -> Loss:
         """Return the loss with any width that it has set to suit these errors."""
         return self
 
     @property
-    def centred(self) -> "Loss":
+    def centred(self) -> Loss:
         """A smooth loss of the same curvature, which is least where the target is met."""
         return self
 

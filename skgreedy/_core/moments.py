@@ -33,11 +33,11 @@ class Moments:
     variance: Array
 
     @classmethod
-    def of_nothing(cls, n_features: int) -> "Moments":
+    def of_nothing(cls, n_features: int) -> Moments:
         return cls(0.0, np.zeros(n_features), np.zeros(n_features))
 
     @classmethod
-    def of(cls, X: Array, weights: Array) -> "Moments":
+    def of(cls, X: Array, weights: Array) -> Moments:
         if not weights.any():
             return cls.of_nothing(X.shape[1])
         # Measuring from a row avoids cancellation, and gives a constant column exactly 0.
@@ -46,7 +46,7 @@ class Moments:
         _add_moments(X, weights.astype(float) / total, origin, shift, squares)
         return cls(total, origin + shift, np.maximum(squares - shift**2, 0))
 
-    def __add__(self, other: "Moments") -> "Moments":
+    def __add__(self, other: Moments) -> Moments:
         if other.weight == 0:
             return self
         weight = self.weight + other.weight

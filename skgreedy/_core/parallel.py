@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from functools import cache, partial
-from typing import Any, TypeVar
+from typing import Any
 
 from joblib import Parallel, delayed, effective_n_jobs
 from joblib.parallel import ThreadingBackend, get_active_backend
@@ -13,8 +13,6 @@ from threadpoolctl import ThreadpoolController
 
 from skgreedy._core.progress import muted
 
-Task = TypeVar("Task")
-Result = TypeVar("Result")
 ThreadMap = Callable[[Callable[[Any], Any], Iterable[Any]], list[Any]]
 
 # About the size of a core's own cache.
@@ -94,18 +92,18 @@ def thread_map(n_jobs: int | None) -> Iterator[ThreadMap]:
         )
 
 
-def _run_muted(function: Callable[[Task], Result], task: Task) -> Result:
+def _run_muted[Task, Result](function: Callable[[Task], Result], task: Task) -> Result:
     """Wherever a task runs, it leaves the progress bar to its caller."""
     with muted():
         return function(task)
 
 
-def _run_on_one_blas_thread(function: Callable[[Task], Result], task: Task) -> Result:
+def _run_on_one_blas_thread[Task, Result](function: Callable[[Task], Result], task: Task) -> Result:
     with one_blas_thread():
         return _run_muted(function, task)
 
 
-def map_tasks(
+def map_tasks[Task, Result](
     function: Callable[[Task], Result], tasks: Sequence[Task], n_jobs: int | None
 ) -> Iterator[Result]:
     """Yield `function(task)` in order, from threads or from the user's joblib back end.

@@ -19,7 +19,7 @@ class Constraint:
     wording: str
     accepts: Callable[[Any], bool]
 
-    def __or__(self, other: "Constraint") -> "Constraint":
+    def __or__(self, other: Constraint) -> Constraint:
         return Constraint(
             f"{self.wording} or {other.wording}",
             lambda value: self.accepts(value) or other.accepts(value),

@@ -11,11 +11,9 @@ of the bar, which therefore never goes backwards, however often a step is repeat
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from contextvars import ContextVar
-from typing import Any, TypeVar
+from typing import Any
 
 from skgreedy._core.typing import Array
-
-Item = TypeVar("Item")
 
 # It has no rate and no time left, since the position is only an estimate.
 _FORMAT = "{percentage:3.0f}%|{bar}| {elapsed}{postfix}"
@@ -129,13 +127,13 @@ def report(
     bar.draw(start + min(done, 1.0) * (end - start), at_once=is_new)
 
 
-def counted(results: Iterable[Item], tasks: Sequence[Any]) -> Iterator[Item]:
+def counted[Item](results: Iterable[Item], tasks: Sequence[Any]) -> Iterator[Item]:
     """Yield the results of tasks that together make up the present part."""
     for number, result in enumerate(results, 1):
         report(done=number / len(tasks))
         yield result
 
 
-def progress(items: Iterable[Item], verbose: bool, label: str, total: int) -> Iterable[Item]:
+def progress[Item](items: Iterable[Item], verbose: bool, label: str, total: int) -> Iterable[Item]:
     """Return the blocks of a prediction or a transform, behind a bar unless a fit has one."""
     return _tqdm(items, desc=label, total=total) if verbose and _open.get() is None else items

@@ -4,13 +4,11 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from functools import wraps
-from typing import Any, TypeVar, cast
+from typing import Any, cast
 
 import numpy as np
 
 from skgreedy._core.typing import Array
-
-Method = TypeVar("Method", bound=Callable[..., Any])
 
 # What `overwrite` has replaced during the present call: (array, index, old values).
 _undo_log: ContextVar[list[tuple[Array, Array, Array]]] = ContextVar("undo_log")
@@ -36,7 +34,7 @@ def restored_on_failure(*estimators: Any) -> Iterator[None]:
         _undo_log.reset(token)
 
 
-def all_or_nothing(method: Method) -> Method:
+def all_or_nothing[Method: Callable[..., Any]](method: Method) -> Method:
     """Run a method under `restored_on_failure`."""
 
     @wraps(method)

@@ -29,7 +29,7 @@ class Samples(NamedTuple):
     y: Array
     weights: Array
 
-    def take(self, rows: slice | Array) -> "Samples":
+    def take(self, rows: slice | Array) -> Samples:
         return Samples(self.X[rows], self.y[rows], self.weights[rows])
 
 
@@ -75,16 +75,16 @@ class Reservoir:
     def __len__(self) -> int:
         return len(self.priorities)
 
-    def widened(self, n_new: int) -> "Reservoir":
+    def widened(self, n_new: int) -> Reservoir:
         """Append columns of zeros to the first array."""
         first = [np.pad(X, [(0, 0), (0, n_new)]) for X in self.arrays[:1]]
         return replace(self, arrays=(*first, *self.arrays[1:]))
 
-    def take(self, rows: Array) -> "Reservoir":
+    def take(self, rows: Array) -> Reservoir:
         arrays = tuple(array[rows] for array in self.arrays)
         return Reservoir(arrays, self.priorities[rows], self.threshold)
 
-    def scaled(self, factor: float) -> "Reservoir":
+    def scaled(self, factor: float) -> Reservoir:
         """Multiply the importance of all rows so far."""
         return Reservoir(self.arrays, self.priorities * factor, self.threshold * factor)
 
@@ -95,7 +95,7 @@ class Reservoir:
         rng: np.random.Generator,
         importance: Array | float = 1.0,
         decay: float = 1.0,
-    ) -> "Reservoir":
+    ) -> Reservoir:
         """Return the sample after it has been offered rows. This one must not be used again.
 
         `decay` multiplies the importance of the earlier rows, so that recent ones prevail.
@@ -135,7 +135,7 @@ class Summary:
     factors: Array
 
     @classmethod
-    def of(cls, X: Array, weights: Array, groups: Array, labels: Array) -> "Summary":
+    def of(cls, X: Array, weights: Array, groups: Array, labels: Array) -> Summary:
         """Summarise rows that are numbered by group and by class, both from 0."""
         # Each class is thinned to its share of the rows looked at, so a rare one stays whole.
         counts = np.bincount(labels)
@@ -172,7 +172,7 @@ class Summary:
         labels = (keys % n_classes).astype(np.int32)
         return cls(origin, unit, offsets, spreads, labels[kept], masses[kept], _factors(standard))
 
-    def widened(self, n_new: int) -> "Summary":
+    def widened(self, n_new: int) -> Summary:
         """Append columns of zeros."""
         fields = {
             name: getattr(self, name)

@@ -1,7 +1,7 @@
 """The saved form of an estimator: arrays, scalars, plain containers and public classes."""
 
 import dataclasses
-from typing import Any, TypeVar
+from typing import Any
 
 from skgreedy._core.migrations import RECORD_KEY, UPGRADES
 
@@ -10,10 +10,8 @@ FORMAT_VERSION = len(UPGRADES) + 1
 _VERSION_KEY = "_skgreedy_format"
 _records: dict[str, type] = {}
 
-Class = TypeVar("Class", bound=type)
 
-
-def record(cls: Class) -> Class:
+def record[Class: type](cls: Class) -> Class:
     """Have a private dataclass saved as a dict of its fields, tagged with its class name."""
     earlier = _records.get(cls.__name__, cls)
     assert earlier.__module__ == cls.__module__, f"Two records are called {cls.__name__}."

@@ -57,12 +57,12 @@ class _Progress(NamedTuple):
 class _Preview:
     """The estimator as it stood after a call, with its waiting rows learned on first use."""
 
-    def __init__(self, estimator: "StreamLearner", earlier: "_Preview | None") -> None:
+    def __init__(self, estimator: StreamLearner, earlier: _Preview | None) -> None:
         self.source = estimator._twin()
         is_alike = earlier is not None and not earlier.outdated(estimator)
         self.progress: _Progress | None = earlier.progress if earlier and is_alike else None
 
-    def outdated(self, estimator: "StreamLearner") -> dict[str, Any]:
+    def outdated(self, estimator: StreamLearner) -> dict[str, Any]:
         """Return those of its parameters that have been changed in the estimator since."""
         then, now = self.source.__dict__, estimator.__dict__
         return {

@@ -104,7 +104,7 @@ class Tracker:
     n_rows: int = 0
 
     @classmethod
-    def for_view(cls, view: LinearView, earlier: "Tracker | None", fast: bool) -> "Tracker":
+    def for_view(cls, view: LinearView, earlier: Tracker | None, fast: bool) -> Tracker:
         """Return the earlier one if it still suits the rows, and otherwise a new one."""
         n_rates, n_outputs = 1 + fast * len(_FAST_RATES), view.raw.shape[1]
         shape = (n_rates, n_outputs, view.Z.shape[1])
@@ -114,7 +114,7 @@ class Tracker:
             np.zeros(shape), np.zeros((n_rates, 1 if view.curvatures is None else n_outputs))
         )
 
-    def after(self, view: LinearView, weights: Array, n_rows: float) -> tuple["Tracker", Array]:
+    def after(self, view: LinearView, weights: Array, n_rows: float) -> tuple[Tracker, Array]:
         """Learn rows, whose weights are about 1, behind `n_rows` others. Also give errors."""
         coef, losses = np.array(self.coef), np.array(self.losses)
         errors, of_classes = np.zeros((len(weights), losses.shape[1])), view.curvatures is None
@@ -131,10 +131,10 @@ class Tracker:
         )
         return Tracker(coef, losses, self.n_rows + len(weights)), errors
 
-    def without_losses(self) -> "Tracker":
+    def without_losses(self) -> Tracker:
         return Tracker(self.coef, 0 * self.losses)
 
-    def without_slowest(self) -> "Tracker":
+    def without_slowest(self) -> Tracker:
         """Start the slowest rate again, since the model has now given the rows their due."""
         return replace(self, coef=np.concatenate([0 * self.coef[:1], self.coef[1:]]))
 

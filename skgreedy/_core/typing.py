@@ -1,13 +1,13 @@
 """Type names that every family uses."""
 
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-Array: TypeAlias = NDArray[Any]
+type Array = NDArray[Any]
 # Whatever a user may hold: an array, nested lists, a pandas or polars frame.
-Data: TypeAlias = Any
-Seed: TypeAlias = int | np.random.RandomState | None
+type Data = Any
+type Seed = int | np.random.RandomState | None
 # Rows of floats, as an array or as a CSR array.
-Table: TypeAlias = Any
+type Table = Any

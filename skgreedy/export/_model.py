@@ -1,13 +1,16 @@
 """Convert a whole model, and give its inputs and outputs their final names and shapes."""
 
+from copy import copy
 from typing import Any
+from urllib.parse import quote
 
 import numpy as np
 from onnx import GraphProto, ModelProto, helper, numpy_helper
 from skl2onnx import convert_sklearn
 from sklearn.base import is_classifier
+from sklearn.compose import ColumnTransformer
 from sklearn.frozen import FrozenEstimator
-from sklearn.pipeline import Pipeline, make_pipeline
+from sklearn.pipeline import FeatureUnion, Pipeline, make_pipeline
 
 from skgreedy._core.distributed.blocks import is_dask
 from skgreedy._core.steps import is_placeholder
@@ -19,6 +22,11 @@ from skgreedy.export._inputs import DESCRIPTIONS, inputs_for
 from skgreedy.export._preprocessing import CONVERTERS, SHAPES
 
 register()
+_BRANCHES = {
+    Pipeline: "steps",
+    FeatureUnion: "transformer_list",
+    ColumnTransformer: "transformers_",
+}
 
 
 def _steps_of(model: Any) -> list[Any]:
@@ -29,6 +37,25 @@ def _steps_of(model: Any) -> list[Any]:
     if isinstance(model, FrozenEstimator):
         return _steps_of(model.estimator)
     return _steps_of(model.best_estimator_) if "best_estimator_" in vars(model) else [model]
+
+
+def _with_quoted_columns(step: Any) -> Any:
+    """Return a step that selects columns by quoted names, since skl2onnx refuses brackets."""
+    attribute = next((name for kind, name in _BRANCHES.items() if isinstance(step, kind)), None)
+    if attribute is None:
+        return step
+    step, branches = copy(step), getattr(step, attribute)
+    quoted = [
+        (name, _with_quoted_columns(own), *map(_quoted, rest)) for name, own, *rest in branches
+    ]
+    setattr(step, attribute, quoted)
+    return step
+
+
+def _quoted(columns: Any) -> Any:
+    if isinstance(columns, str):
+        return quote(columns)
+    return list(map(_quoted, columns)) if np.ndim(columns) else columns
 
 
 def _flatten_first_output(graph: GraphProto) -> None:
@@ -49,7 +76,7 @@ def _rename(graph: GraphProto, names: dict[str, str], entries: list[Any]) -> Non
 
 
 def _name_inputs(graph: GraphProto, wanted: list[str]) -> None:
-    """Undo skl2onnx's cleaning of the columns' names, and move other values out of their way."""
+    """Undo the quoting of the columns' names, and move other values out of their way."""
     names = {entry.name: name for entry, name in zip(graph.input, wanted, strict=True)}
     others = {name for node in graph.node for name in node.output}
     others |= {entry.name for entry in graph.initializer}
@@ -94,11 +121,11 @@ def to_onnx(model: Any, X: Data) -> ModelProto:
     # This checks that the model is fitted, and on columns like these.
     answer = model.predict(X) if hasattr(model, "predict") else model.transform(X)
     inputs = inputs_for(steps[0], X)
-    types = [(name, TENSOR_TYPES[dtype]([None, width])) for name, _, dtype, width in inputs]
+    types = [(quote(name), TENSOR_TYPES[dtype]([None, width])) for name, _, dtype, width in inputs]
     options = {"zipmap": False} if is_classifier(steps[-1]) else {}
     options |= {"labels": True} if isinstance(steps[-1], Clusterer) else {}
     result = convert_sklearn(
-        make_pipeline(*steps),
+        _with_quoted_columns(make_pipeline(*steps)),
         type(model).__name__,
         types,
         target_opset=OPSETS,

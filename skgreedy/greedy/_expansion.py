@@ -54,13 +54,13 @@ class Expansion:
     def intercept(self) -> Array:
         return self.y_mean - self.means @ self.coef
 
-    def scaled(self, factor: Array) -> "Expansion":
+    def scaled(self, factor: Array) -> Expansion:
         """Return the expansion of each output times its factor."""
         return replace(
             self, coef=self.coef * factor, steps=self.steps * factor, y_mean=self.y_mean * factor
         )
 
-    def shifted(self, change: Array) -> "Expansion":
+    def shifted(self, change: Array) -> Expansion:
         """Add to the coefficients and, by the last line, to the mean. The stages follow."""
         by_atom = change[:-1]
         if self.mixing is not None:
@@ -73,7 +73,7 @@ class Expansion:
         moved = {"coef": self.coef + by_atom, "steps": self.steps + steps}
         return replace(self, y_mean=self.y_mean + change[-1], **moved)
 
-    def first(self, size: int) -> "Expansion":
+    def first(self, size: int) -> Expansion:
         """Return the stage with `size` atoms, of an expansion that has a `mixing`."""
         matrix, steps = self.mixing_matrix()[:size, :size], self.steps[:size]
         terms = {name: getattr(self, name)[:size] for name in ("atoms", "means", "steps", "decay")}
@@ -161,7 +161,7 @@ class GreedyModel:
         atoms = [resolve(self.dictionary).expression(atom, names) for atom in self.expansion.atoms]
         return sum_formulas(self.intercept, self.coef, atoms)
 
-    def widened(self, n_new: int) -> "GreedyModel":
+    def widened(self, n_new: int) -> GreedyModel:
         if len(atoms := self.expansion.atoms):
             atoms = resolve(self.dictionary).widen(atoms, n_new)
         return replace(self, expansion=replace(self.expansion, atoms=atoms))

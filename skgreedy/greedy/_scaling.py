@@ -39,7 +39,7 @@ class Scaling(NamedTuple):
     gain: Array
 
     @classmethod
-    def of(cls, X: Array, weights: Array) -> "Scaling":
+    def of(cls, X: Array, weights: Array) -> Scaling:
         moments = Moments.of(X, weights)
         std = moments.std
         tiny = np.flatnonzero(np.abs(moments.mean) + std < SMALLEST)

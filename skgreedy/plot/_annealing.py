@@ -148,7 +148,7 @@ class AnnealingDisplay(Display):
         ):
             axes.set_ylabel(name, color=line.get_color())
             axes.tick_params(axis="y", labelcolor=line.get_color())
-            axes.set_ylim(0, headroom * np.max(line.get_ydata()) or 1)
+            axes.set_ylim(0, headroom * np.asarray(line.get_ydata()).max() or 1)
         plain_ticks(ax.yaxis)
         plain_ticks(sizes.yaxis, integer=True)
         return self

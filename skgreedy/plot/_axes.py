@@ -26,7 +26,7 @@ class ColumnAxis:
     categories: list[str | None]
 
     @classmethod
-    def of_columns(cls, estimator: Any, X: Data) -> "list[ColumnAxis]":
+    def of_columns(cls, estimator: Any, X: Data) -> list[ColumnAxis]:
         table, schema = read_table(clone(estimator), X, None)
         table, axes = table if isinstance(table, np.ndarray) else table.toarray(), []
         rng = np.random.default_rng(0)

@@ -31,7 +31,7 @@ class Vector(types.Type):
         super().__init__(f"Vector({dtype}, {width})")
 
     @classmethod
-    def row_of(cls, array: Any) -> "Vector":
+    def row_of(cls, array: Any) -> Vector:
         return cls(array.dtype, LANES if array.ndim == 2 else 1)
 
     @property
@@ -73,7 +73,7 @@ def _define(function: Any, result: Callable[..., Any], *kinds: Any) -> Any:
     """Register how `function` compiles on these kinds of argument, and the type of its result."""
 
     def infer(*args: Any) -> Any:
-        matches = len(args) == len(kinds) and all(map(isinstance, args, kinds))
+        matches = len(args) == len(kinds) and all(map(isinstance, args, kinds, strict=True))
         return result(*args) if matches else None
 
     # numba reads the number of arguments from the signature.

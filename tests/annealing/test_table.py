@@ -106,7 +106,7 @@ def test_a_stream_counts_every_row_however_it_is_cut(model, n_fitted):
     model = clone(model).fit(X[:n_fitted], y[:n_fitted]) if n_fitted else clone(model)
     for cuts in [n_fitted, 4200], [n_fitted, 501, 2500, 4200]:
         stream = pickle.loads(pickle.dumps(model))
-        for rows in map(slice, cuts, cuts[1:]):
+        for rows in map(slice, cuts[:-1], cuts[1:], strict=True):
             table = pd.DataFrame(stream.partial_fit(X[rows], y[rows]).prototype_table())
         tables.append(table)
     pd.testing.assert_frame_equal(*tables)

@@ -72,7 +72,7 @@ def test_any_signal_matches_kymatio_or_is_refused_as_there(length, J, Q):
     X = noise(2, length)
     try:
         theirs = ScatteringNumPy1D(J, length, Q)(X)
-    except (ValueError, IndexError):
+    except ValueError, IndexError:
         theirs = np.empty(0)
     if theirs.size:
         assert_each_path_matches(plain(X, J, n_per_octave=Q), theirs)

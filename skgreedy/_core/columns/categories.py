@@ -31,25 +31,25 @@ class CategorySums:
     sums: Array
 
     @classmethod
-    def of(cls, column: Array, targets: Array, weights: Array) -> "CategorySums":
+    def of(cls, column: Array, targets: Array, weights: Array) -> CategorySums:
         terms = np.column_stack([np.ones(len(column)), (targets**2).sum(axis=1), targets])
         return cls._pooled(codes_of(column), np.c_[terms[:, 0], terms * weights[:, None]])
 
     @classmethod
-    def _pooled(cls, codes: Array, terms: Array) -> "CategorySums":
+    def _pooled(cls, codes: Array, terms: Array) -> CategorySums:
         distinct, inverse = np.unique(codes, return_inverse=True)
         members = sparse.csc_array((np.ones(len(codes)), inverse, np.arange(len(codes) + 1)))
         return cls(distinct, members @ terms)
 
-    def __add__(self, newer: "CategorySums") -> "CategorySums":
+    def __add__(self, newer: CategorySums) -> CategorySums:
         # A stream's new classes add targets, which were 0 so far.
         older = np.pad(self.sums, [(0, 0), (0, newer.sums.shape[1] - self.sums.shape[1])])
         return self._pooled(np.append(self.codes, newer.codes), np.vstack([older, newer.sums]))
 
-    def commonest(self, count: int) -> "CategorySums":
+    def commonest(self, count: int) -> CategorySums:
         return self.take(np.sort(np.argsort(-self.counts, kind="stable")[:count]))
 
-    def take(self, kept: Array) -> "CategorySums":
+    def take(self, kept: Array) -> CategorySums:
         return replace(self, codes=self.codes[kept], sums=self.sums[kept])
 
     @property
@@ -87,7 +87,7 @@ class CategorySums:
     def prior_weight(self) -> float:
         return self._anova[1]
 
-    def effects(self, column: Array, prior: "CategorySums | None" = None) -> Array:
+    def effects(self, column: Array, prior: CategorySums | None = None) -> Array:
         """Return how each row's category shifts the targets' mean, shrunk by empirical Bayes.
 
         An unknown category has no effect. The sums of a fold take the `prior` of all rows, since

@@ -183,7 +183,7 @@ class Encoder:
         """The columns that are read, or None for all of them."""
         return None if self.projection else np.unique(self.features["column"])
 
-    def has_features_of(self, other: "Encoder") -> bool:
+    def has_features_of(self, other: Encoder) -> bool:
         """Return whether the two make features of the same meaning."""
         names = ["role", "column", "link", "origin", "gain"]
         return (

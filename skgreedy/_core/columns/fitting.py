@@ -41,21 +41,21 @@ class ColumnStatistics:
 
     @classmethod
     @np.errstate(over="ignore", invalid="ignore")  # The solver refuses such targets, by name.
-    def of_targets(cls, y: Array, weights: Array) -> "ColumnStatistics":
+    def of_targets(cls, y: Array, weights: Array) -> ColumnStatistics:
         """Begin with y, which holds class codes or has one column an output."""
         if y.ndim == 1:
             none = Moments.of_nothing(0)
             return cls(np.unique(y), none, none, float(weights.mean()))
         return cls(None, Moments.of(y, weights), Moments.of(y, weights), float(weights.mean()))
 
-    def with_targets(self, y: Array, weights: Array) -> "ColumnStatistics":
+    def with_targets(self, y: Array, weights: Array) -> ColumnStatistics:
         if self.classes is None:
             return replace(self, outputs=self.outputs + Moments.of(y, weights))
         counts = np.bincount(y, minlength=self.classes.max() + 1)
         counts[self.classes] = 0
         return replace(self, classes=np.append(self.classes, np.flatnonzero(counts)))
 
-    def keeping(self, encoder: Encoder) -> "ColumnStatistics":
+    def keeping(self, encoder: Encoder) -> ColumnStatistics:
         """Return them without the categories that the encoder does not know, which may be IDs."""
         categories = {
             column: sums.take(np.isin(sums.codes, [GAP, *encoder.codes_of(column)]))
@@ -63,7 +63,7 @@ class ColumnStatistics:
         }
         return replace(self, categories=categories | encoder.categories)
 
-    def relabelled(self, new_codes: Array) -> "ColumnStatistics":
+    def relabelled(self, new_codes: Array) -> ColumnStatistics:
         return replace(self, classes=new_codes[self.classes])
 
     def targets(self, y: Array) -> Array:

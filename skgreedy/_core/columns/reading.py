@@ -55,7 +55,7 @@ class Schema:
         coded = self.kinds == CATEGORY
         return np.where(coded, 0, np.fmin.reduce(table)), np.where(coded, 1, np.fmax.reduce(table))
 
-    def keeping(self, codes: Array) -> "Schema":
+    def keeping(self, codes: Array) -> Schema:
         """Return the schema with only these codes' names."""
         kept = sorted(self.names.keys() & codes.tolist())
         return replace(self, names={code: self.names[code] for code in kept})

@@ -1,5 +1,6 @@
 """Answers for the rows of a Dask collection, as a Dask array that is computed on demand."""
 
+from collections.abc import Callable
 from copy import deepcopy
 from functools import partial, wraps
 from typing import Any, cast
@@ -8,7 +9,6 @@ import numpy as np
 
 from skgreedy._core.distributed.blocks import is_dask, known_lengths, parts_of
 from skgreedy._core.parallel import one_blas_thread
-from skgreedy._core.rollback import Method
 from skgreedy._core.typing import Array, Data
 
 
@@ -25,7 +25,7 @@ def _answer(estimator: Any, name: str, nothing: Array, X: Data) -> Array:
     return np.asarray(getattr(estimator, name)(X)) if X.shape[0] else nothing
 
 
-def lazy_on_dask(method: Method) -> Method:
+def lazy_on_dask[Method: Callable[..., Any]](method: Method) -> Method:
     """Have a method that answers row by row return a Dask array for a Dask collection."""
 
     @wraps(method)

@@ -21,10 +21,10 @@ class Counts:
     codes: Array
     weights: Array
 
-    def moved(self, targets: Array) -> "Counts":
+    def moved(self, targets: Array) -> Counts:
         return Counts(targets[self.cells], self.codes, self.weights)
 
-    def summed(self, most: float = np.inf) -> "Counts":
+    def summed(self, most: float = np.inf) -> Counts:
         """Add up equal entries, and keep the `most` heaviest of each cell."""
         if not len(self.cells):
             return self
@@ -36,12 +36,12 @@ class Counts:
         sums = Counts(self.cells[rows].astype(np.int32), self.codes[rows], weights)
         return sums._heaviest(most) if np.bincount(sums.cells).max() > most else sums
 
-    def _heaviest(self, most: float) -> "Counts":
+    def _heaviest(self, most: float) -> Counts:
         ranks = np.arange(len(self.cells)) - self.cells.searchsorted(self.cells)
         kept = np.lexsort((-self.weights, self.cells))[ranks < most]
         return Counts(self.cells[kept], self.codes[kept], self.weights[kept])
 
-    def after(self, first: "Counts | None", n_cells: int, decay: float) -> "Counts":
+    def after(self, first: Counts | None, n_cells: int, decay: float) -> Counts:
         """Return these behind the counts of `n_cells` earlier cells, whose weights decay."""
         if first is None:
             return replace(self, cells=self.cells + n_cells)
@@ -107,7 +107,7 @@ class Census:
         categories = {j: counts.summed(_KEPT_CATEGORIES) for j, counts in self.categories.items()}
         return replace(self, categories=categories, classes=self.classes and self.classes.summed())
 
-    def added(self, rows: "Census", winners: Array, decay: float = 1.0) -> "Census":
+    def added(self, rows: Census, winners: Array, decay: float = 1.0) -> Census:
         """Return the census once its weights have decayed, and these rows have joined its cells."""
         size = len(self)
         present = {
@@ -128,7 +128,7 @@ class Census:
         )
         return both.pooled(np.append(np.arange(size), winners), size).summed()
 
-    def __add__(self, other: "Census") -> "Census":
+    def __add__(self, other: Census) -> Census:
         return self.added(other, np.arange(len(self)))
 
     def relabelled(self, new_labels: Array) -> Self:

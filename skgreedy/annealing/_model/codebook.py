@@ -37,9 +37,7 @@ class Scores(NamedTuple):
         best = kernels.best_of(self.values)[0]
         return self.prototypes[best, np.arange(len(best))] if self.prototypes.size else best
 
-    def of_class(
-        self, labels: Array, targets: Array, rows: Array | slice = slice(None)
-    ) -> "Scores":
+    def of_class(self, labels: Array, targets: Array, rows: Array | slice = slice(None)) -> Scores:
         """Return the scores of these rows, with the candidates of other classes absent."""
         prototypes = self.prototypes[:, rows] if self.prototypes.size else _ALL
         part = Scores(self.values[:, rows], prototypes)
@@ -121,7 +119,7 @@ class Codebook:
         masses: Array,
         temperature: float,
         labels: Array | None = None,
-    ) -> "Codebook":
+    ) -> Codebook:
         """Return prototypes with no parent and no bias."""
         zeros = np.zeros(len(points), np.int32)
         labels = zeros if labels is None else labels.astype(np.int32)
@@ -136,7 +134,7 @@ class Codebook:
     def width(self) -> int:
         return self.points.shape[1]
 
-    def widened(self, columns: Array) -> "Codebook":
+    def widened(self, columns: Array) -> Codebook:
         """Take on the last of these columns, in which the prototypes and models are 0."""
         width, new = self.width, (0, len(columns) - self.width)
         fields: dict[str, Any] = {"points": np.pad(self.points, [(0, 0), new])}
@@ -148,18 +146,18 @@ class Codebook:
             fields["models"] = np.insert(self.models, [width] * new[1], 0, axis=2)
         return replace(self, space=self.space.widened(columns), **fields) if new[1] else self
 
-    def moved_to(self, space: Space) -> "Codebook":
+    def moved_to(self, space: Space) -> Codebook:
         """Return the same prototypes in other coordinates, without what fine-tuning learned."""
         points = space.locate(self.space.restore(self.points))
         bare = Codebook.of(space, points, self.masses, self.temperature, self.labels)
         return replace(bare, parents=self.parents, errors=self.errors)
 
-    def take(self, chosen: Array) -> "Codebook":
+    def take(self, chosen: Array) -> Codebook:
         names = ["points", "labels", "parents", "masses", "errors", "bias"]
         names += ["models"] * (self.models is not None)
         return replace(self, **{name: getattr(self, name)[chosen] for name in names})
 
-    def with_terms(self, models: Array | None, tilt: Array | None = None) -> "Codebook":
+    def with_terms(self, models: Array | None, tilt: Array | None = None) -> Codebook:
         """Replace two fields. This keeps the lines, and so is fast enough to do for each row."""
         other, lines = object.__new__(Codebook), self._lines.copy()
         if tilt is not None:
@@ -167,23 +165,23 @@ class Codebook:
         other.__dict__.update(self.__dict__, _lines=lines, models=models, tilt=tilt)
         return other
 
-    def numbered(self) -> "Codebook":
+    def numbered(self) -> Codebook:
         """Label each prototype with its own index, as for clusters."""
         return replace(self, labels=np.arange(len(self), dtype=np.int32))
 
-    def relabelled(self, new_labels: Array) -> "Codebook":
+    def relabelled(self, new_labels: Array) -> Codebook:
         return replace(self, labels=new_labels[self.labels])
 
-    def scaled(self, factor: float) -> "Codebook":
+    def scaled(self, factor: float) -> Codebook:
         """Multiply the weight of all past rows."""
         return replace(self, masses=self.masses * factor, errors=self.errors * factor)
 
-    def sharpened(self, factor: float) -> "Codebook":
+    def sharpened(self, factor: float) -> Codebook:
         """Multiply every score by `factor`, which leaves each row's winner as it is."""
         bias = self.bias * float(factor)
         return replace(self, temperature=self.temperature / float(factor), bias=bias)
 
-    def heated(self, factor: float) -> "Codebook":
+    def heated(self, factor: float) -> Codebook:
         """Multiply the temperature. In the heat, the biases count for more, as priors should."""
         if factor < 1:
             return self.sharpened(1 / factor)
@@ -271,7 +269,7 @@ class Codebook:
         winners = self.winners(Z, beam)
         return winners, self.space.to_own(Z, self.points, winners)
 
-    def tallied(self, winners: Array, weights: Array, errors: Array) -> "Codebook":
+    def tallied(self, winners: Array, weights: Array, errors: Array) -> Codebook:
         """Record the weight and the error of the rows that each prototype wins."""
         masses = np.bincount(winners, weights, len(self))
         return replace(
@@ -318,7 +316,7 @@ class Embedded(NamedTuple):
     weights: Array
     beam: Array | None = None
 
-    def take(self, rows: slice | Array) -> "Embedded":
+    def take(self, rows: slice | Array) -> Embedded:
         return Embedded(
             self.Z[rows], self.targets[rows], self.weights[rows], beam_of(self.beam, rows)
         )

@@ -43,10 +43,10 @@ class PrototypeModel:
     # Of the rows that each leaf has won. Models of format 1 have none.
     census: Census | None = None
 
-    def with_last(self, level: Codebook) -> "PrototypeModel":
+    def with_last(self, level: Codebook) -> PrototypeModel:
         return replace(self, levels=[*self.levels[:-1], level])
 
-    def relabelled(self, new_labels: Array) -> "PrototypeModel":
+    def relabelled(self, new_labels: Array) -> PrototypeModel:
         levels = [level.relabelled(new_labels) for level in self.levels]
         stages = [stage.relabelled(new_labels) for stage in self.stages]
         census = self.census and self.census.relabelled(new_labels)

@@ -79,7 +79,7 @@ class Space:
     def _gain(self) -> Array:
         return 1 / self.unit
 
-    def widened(self, columns: Array) -> "Space":
+    def widened(self, columns: Array) -> Space:
         """Take on the last of these columns, in each of which 1 is a typical distance from 0."""
         n_new, measure = len(columns) - len(self.columns), resolve(self.divergence)
         centre = np.full(n_new, 0.0 if measure.is_unbounded else _INSIDE_DOMAIN)
@@ -87,7 +87,7 @@ class Space:
         centre, warp = np.append(self.centre, centre), self.warp and self.warp.widened(n_new)
         return replace(self, columns=columns, centre=centre, unit=unit, warp=warp)
 
-    def shrunk(self, factors: Array) -> "Space":
+    def shrunk(self, factors: Array) -> Space:
         """Return coordinates whose columns are divided by these factors."""
         warp = self.warp and self.warp.shrunk(factors)
         return replace(self, unit=self.unit * factors, size=1.0, warp=warp)

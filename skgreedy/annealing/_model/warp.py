@@ -63,19 +63,19 @@ class Warp:
         return Z
 
     @cached_property
-    def inverse(self) -> "Warp":
+    def inverse(self) -> Warp:
         return Warp(self.apply(self.knots.copy()), 1 / self.slopes)
 
-    def with_slopes(self, slopes: Array) -> "Warp":
+    def with_slopes(self, slopes: Array) -> Warp:
         other = Warp(self.knots, slopes)
         other.__dict__["_pieces"] = self._pieces
         return other
 
-    def widened(self, n_new: int) -> "Warp":
+    def widened(self, n_new: int) -> Warp:
         ends = [(0, 0), (0, n_new)]
         return Warp(np.pad(self.knots, ends), np.pad(self.slopes, ends, constant_values=1))
 
-    def shrunk(self, factors: Array) -> "Warp":
+    def shrunk(self, factors: Array) -> Warp:
         """Return the same warp for columns that are divided by these factors."""
         return replace(self, knots=(self.knots / factors).astype(np.float32))
 

@@ -43,7 +43,7 @@ class ClassifierStream(SupervisedStream):
     def after_fit(cls, samples: Samples, winners: Array, settings: AnnealingSettings) -> Self:
         return replace(super().after_fit(samples, winners, settings), counts=np.bincount(samples.y))
 
-    def relabelled(self, new_codes: Array) -> "ClassifierStream":
+    def relabelled(self, new_codes: Array) -> ClassifierStream:
         """Follow the classes to their new positions, after another has joined them."""
         other = replace(self, levels=[level.relabelled(new_codes) for level in self.levels])
         if self.counts is not None:

@@ -40,7 +40,7 @@ def typical_distance(level: Codebook, rows: Embedded) -> float:
 
 def start_tuning(
     task: SupervisedTask, level: Codebook, sample: Embedded, learn_metric: bool
-) -> "tuple[Codebook, Optimizer]":
+) -> tuple[Codebook, Optimizer]:
     """Return the level as tuning should find it, and an optimizer that suits it."""
     level = with_metric(level) if learn_metric else level
     distance = typical_distance(level, sample)
@@ -89,7 +89,7 @@ class Optimizer:
     n_steps: int = 0
     moments: dict[str, Array] = field(default_factory=dict)
 
-    def copy(self) -> "Optimizer":
+    def copy(self) -> Optimizer:
         """Return one to step in its place, since steps write to the moments."""
         return replace(self, moments={name: np.array(m) for name, m in self.moments.items()})
 

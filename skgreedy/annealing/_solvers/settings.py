@@ -1,7 +1,7 @@
 """What a solver is given, and what it returns."""
 
 from dataclasses import dataclass, field
-from typing import Generic, NamedTuple, TypeVar
+from typing import NamedTuple
 
 import numpy as np
 
@@ -15,13 +15,12 @@ from skgreedy.annealing._solvers.annealer import Log, Schedule
 from skgreedy.annealing._solvers.shape import TreeShape
 from skgreedy.annealing._tasks.base import Task
 
-AnyTask = TypeVar("AnyTask", bound=Task, covariant=True)
 # The levels, a log for each, and the leaf that wins each row.
 Solution = tuple[list[Codebook], list[Log], Array]
 
 
 @dataclass(frozen=True)
-class AnnealingSettings(Generic[AnyTask]):
+class AnnealingSettings[AnyTask: Task]:
     task: AnyTask
     divergence: str | Divergence
     schedule: Schedule

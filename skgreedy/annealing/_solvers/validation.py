@@ -38,7 +38,7 @@ class Verdict(NamedTuple):
     n_rounds: int = len(ROUNDS)
     loss: float = 0.0
 
-    def tempered(self) -> "Verdict":
+    def tempered(self) -> Verdict:
         """Bound what held-out rows may ask for if they can be unlike the rest, as a refit cures."""
         n_rounds = max(self.n_rounds, ROUNDS.index(0.5) + 1)
         return self._replace(heating=min(self.heating, _MAX_HEATING), n_rounds=n_rounds)
@@ -48,7 +48,7 @@ class Verdict(NamedTuple):
         return self.n_rounds < len(ROUNDS) - 1 or self.heating > _OVERFIT_HEATING
 
 
-def tune(trials: "Sequence[Trial]", task: SupervisedTask, n_held_out: int) -> Verdict:
+def tune(trials: Sequence[Trial], task: SupervisedTask, n_held_out: int) -> Verdict:
     """Tune the trials in step, for as long as their held-out rows, taken together, gain."""
     n_rounds, best = trials[0].given.n_rounds if any(t.is_tuned for t in trials) else 1, 0
     losses: list[float] = []

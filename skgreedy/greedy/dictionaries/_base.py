@@ -23,7 +23,7 @@ def sum_expression(terms: Sequence[str]) -> str:
 def sum_formulas(intercept: Array, coef: Array, atoms: Sequence[str]) -> list[str]:
     """Return each output as SymPy source, given that of each atom."""
     return [
-        sum_expression([repr(constant), *map("{!r}*({})".format, factors, atoms)])
+        sum_expression([repr(constant), *map("{!r}*({})".format, factors, atoms, strict=True)])
         for constant, *factors in np.vstack([intercept, coef]).T.tolist()
     ]
 

@@ -29,7 +29,7 @@ class Bins(NamedTuple):
     n_cuts: Array
 
     @classmethod
-    def of(cls, X: Array) -> "Bins":
+    def of(cls, X: Array) -> Bins:
         ordered = np.sort(X[:: 1 + len(X) // MAX_SORTED_ROWS].T.astype(float, order="C"))
         cuts = np.empty((X.shape[1], min(MAX_CUTS, len(X))))
         bins = cls(np.empty(X.shape[::-1], np.uint8), cuts, np.empty(X.shape[1], np.int64))

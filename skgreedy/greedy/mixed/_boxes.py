@@ -250,7 +250,7 @@ class BoxTerm(Term):
             _sum_by_leaf(codes, self.starts, self._splits, values, left[rows], weights[rows], sums)
         return sums
 
-    def with_leaf_values(self, values: Array) -> tuple["BoxTerm", Array]:
+    def with_leaf_values(self, values: Array) -> tuple[BoxTerm, Array]:
         """Return the term whose leaves have these values, but for a constant, and that constant."""
         coef = np.empty(self.coef.shape)
         for splits, leaves, parents in self._layers:
@@ -280,7 +280,7 @@ class BoxTerm(Term):
         squares += levels * (2 * totals + levels * weights.sum())
         return np.diff(squares, axis=0, prepend=0)
 
-    def __add__(self, later: "BoxTerm") -> "BoxTerm":
+    def __add__(self, later: BoxTerm) -> BoxTerm:
         parts = [(t.coef, t.means, np.diff(t.starts), *t._trees[1:]) for t in (self, later)]
         return _box_term(*map(np.concatenate, zip(*parts, strict=True)))
 

@@ -16,7 +16,7 @@ class Candidate:
     terms: list[Term]
     stop_reason: str = "validation"
 
-    def where(self, chosen: Array, other: "Candidate") -> "Candidate":
+    def where(self, chosen: Array, other: Candidate) -> Candidate:
         """Return this one's `chosen` outputs, and the other's for the rest."""
         if chosen.all() or not chosen.any():
             return self if chosen.all() else other

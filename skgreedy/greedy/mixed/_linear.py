@@ -26,7 +26,7 @@ class LinearTerm(Term):
     atoms: Array
 
     @classmethod
-    def of(cls, slopes: Array, scaling: Scaling) -> "LinearTerm":
+    def of(cls, slopes: Array, scaling: Scaling) -> LinearTerm:
         """Make it from the slopes in standard units, with one column an output."""
         n_columns, n_outputs = slopes.shape
         if n_outputs <= n_columns:

@@ -228,7 +228,7 @@ class Loop:
         if stop_reason != "tol":
             weights = self._final_weights(held, prior)
         outputs = [
-            base + sum(map(np.multiply, weights, parts))
+            base + sum(map(np.multiply, weights, parts, strict=True))
             for base, parts in zip(self.base.outputs, members, strict=True)
         ]
         added = [t.mapped(np.diag(w)) for own, w in zip(terms, weights, strict=True) for t in own]

@@ -96,7 +96,7 @@ class MixedModel:
                 raw = raw + np.outer(values - float(mean), coef * self.units)
                 yield raw
 
-    def with_stage_norms(self, samples: Samples) -> "MixedModel":
+    def with_stage_norms(self, samples: Samples) -> MixedModel:
         (X, y, weights), levels = samples, self._levels()
         residual, weights = (
             (y - self.intercept) / self.units - levels.sum(0),
@@ -118,10 +118,10 @@ class MixedModel:
         linear = (term.slopes for term in self.terms if isinstance(term, LinearTerm))
         return (sum(linear, np.zeros((width, len(self.units)))) * self.units).T
 
-    def widened(self, n_new: int) -> "MixedModel":
+    def widened(self, n_new: int) -> MixedModel:
         return replace(self, terms=[term.widened(n_new) for term in self.terms])
 
-    def mapped(self, matrix: Array, offsets: Array) -> "MixedModel":
+    def mapped(self, matrix: Array, offsets: Array) -> MixedModel:
         """Return the model of ``raw @ matrix + offsets``, for a model whose units are 1."""
         terms, intercept = [t.mapped(matrix) for t in self.terms], self.intercept @ matrix + offsets
         return replace(self, terms=terms, intercept=intercept, units=np.ones(len(offsets)))

@@ -30,7 +30,7 @@ SWAPPED_SHARE = 1 / 16
 class Settings:
     """A rule and its parameters, ready for any rows."""
 
-    rule: type["Rule"]
+    rule: type[Rule]
     dictionary: Dictionary
     fit_intercept: bool
     tol: float = 0.0
@@ -39,7 +39,7 @@ class Settings:
     shrinkage: float = 1.0
     loss: Loss = HalfSquaredError()  # noqa: RUF009
 
-    def begin(self, samples: Samples, seed: int) -> tuple["Rule", Array]:
+    def begin(self, samples: Samples, seed: int) -> tuple[Rule, Array]:
         """Return a run with no atoms, on outputs of unit spread, and their units."""
         mean, std, _ = Scaling.of(samples.y, samples.weights)
         units = np.where(std > 0, std, np.abs(mean) + (mean == 0))
@@ -56,7 +56,7 @@ class Checkpoint(NamedTuple):
     errors: Array
     stop_reason: str = "n_atoms"
 
-    def scaled(self, factor: Array) -> "Checkpoint":
+    def scaled(self, factor: Array) -> Checkpoint:
         return self._replace(expansion=self.expansion.scaled(factor), errors=self.errors * factor)
 
 
@@ -179,15 +179,15 @@ class Rule(GreedyLoop):
     # Whether it moves its atoms, so that it can merge the folds' models into one.
     moves_atoms = False
 
-    def on(self, samples: Samples) -> "Rule":
+    def on(self, samples: Samples) -> Rule:
         """Return a run of the same rule, with no atoms, on other rows."""
         return type(self)(self.settings, samples, self.seed)
 
-    def standardised(self, start: Checkpoint | None) -> tuple["Rule", Checkpoint | None]:
+    def standardised(self, start: Checkpoint | None) -> tuple[Rule, Checkpoint | None]:
         """Return the run to work on in place of this fresh one, and `start` in its units."""
         return self, start
 
-    def restored(self, worked: "Rule") -> "Rule":
+    def restored(self, worked: Rule) -> Rule:
         """Undo `standardised`."""
         return worked
 

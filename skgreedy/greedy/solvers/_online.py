@@ -70,16 +70,16 @@ class GreedyState:
     usual_errors: Array | None = None
 
     @classmethod
-    def empty(cls, like: Samples) -> "GreedyState":
+    def empty(cls, like: Samples) -> GreedyState:
         none = np.empty(0)
         reservoir = Reservoir((like.X[:0], like.y[:0], none, none, none))
         return cls(0.0, np.ones(like.X.shape[1]), reservoir=reservoir)
 
     @classmethod
-    def after_fit(cls, alpha: float, relevance: Array, rows: Samples, seed: int) -> "GreedyState":
+    def after_fit(cls, alpha: float, relevance: Array, rows: Samples, seed: int) -> GreedyState:
         return cls(alpha, relevance, len(rows.X), _summary(rows, np.random.default_rng(seed)))
 
-    def with_reservoir(self, like: Samples, rng: np.random.Generator) -> "GreedyState":
+    def with_reservoir(self, like: Samples, rng: np.random.Generator) -> GreedyState:
         """Replace a summary by rows that are drawn from it."""
         if self.summary is None:
             return self
@@ -121,7 +121,7 @@ class GreedyState:
         weights = self.reservoir.arrays[2]
         return float(weights @ self.is_real / (weights @ self.copies)) if len(weights) else 1.0
 
-    def decayed(self, decay: float) -> "GreedyState":
+    def decayed(self, decay: float) -> GreedyState:
         """Return the state once all rows so far count less, by a factor."""
         if decay == 1:
             return self
@@ -137,12 +137,12 @@ class GreedyState:
         X, y, weights = self.reservoir.arrays[:3]
         return Samples(*map(np.concatenate, zip((X, y, weights * self.copies), chunk, strict=True)))
 
-    def widened(self, n_new: int) -> "GreedyState":
+    def widened(self, n_new: int) -> GreedyState:
         relevance, summary = np.append(self.relevance, np.ones(n_new)), self.summary
         reservoir, summary = self.reservoir.widened(n_new), summary and summary.widened(n_new)
         return replace(self, relevance=relevance, reservoir=reservoir, summary=summary)
 
-    def relabelled(self, new_codes: Array) -> "GreedyState":
+    def relabelled(self, new_codes: Array) -> GreedyState:
         """Follow a classifier's targets, which are class codes, to their new values."""
         if self.summary is not None:
             return self
@@ -163,7 +163,7 @@ class GreedyState:
         y = predicted + (y - predicted) * (self.is_real / self.copies)[:, None]
         return rows._replace(y=np.concatenate([y, rows.y[len(y) :]]))
 
-    def after_errors(self, errors: Array, n_new: int) -> "GreedyState":
+    def after_errors(self, errors: Array, n_new: int) -> GreedyState:
         """Note a chunk's mean squared errors. If a search for atoms is due, no rows have waited."""
         usual, n_waited = self.usual_errors, self.n_since_search + n_new
         if self.n_rows < MATURE_ROWS or usual is None:
@@ -172,7 +172,7 @@ class GreedyState:
             usual, n_waited = np.minimum(errors, USUAL_RISE * usual), 0
         return replace(self, n_since_search=n_waited, usual_errors=usual)
 
-    def extended(self, chunk: Samples, rng: np.random.Generator) -> "GreedyState":
+    def extended(self, chunk: Samples, rng: np.random.Generator) -> GreedyState:
         """Return the state after its reservoir has been offered the chunk."""
         ones, X = np.ones(len(chunk.X)), np.concatenate([self.reservoir.arrays[0], chunk.X])
         centre, _, gain = Scaling.of(X, np.append(self.copies, ones))

@@ -37,7 +37,7 @@ class Envelopes:
     max_orders: tuple[int, ...]  # For each level.
 
     @classmethod
-    def plan(cls, length: int, n_channels: int, n_other_columns: int) -> "Envelopes":
+    def plan(cls, length: int, n_channels: int, n_other_columns: int) -> Envelopes:
         n_scales = min(max((length // _MIN_FRAMES).bit_length() - 1, 1), MAX_AUTO_SCALES)
         plan = cls(n_scales, auto_per_octave(length), (1,) + (0,) * (N_LEVELS - 1))
         for order, level in product((1, 2), range(N_LEVELS)):

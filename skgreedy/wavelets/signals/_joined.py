@@ -17,7 +17,7 @@ class Joined(NamedTuple):
     lengths: Array
 
     @classmethod
-    def of(cls, recordings: list[Array]) -> "Joined":
+    def of(cls, recordings: list[Array]) -> Joined:
         """Join recordings in float64, bridging gaps. A channel with no sample at all stays NaN."""
         lengths = np.array([recording.shape[1] for recording in recordings])
         values = np.empty((len(recordings[0]), lengths.sum()))
@@ -62,7 +62,7 @@ class ChannelUnits:
     units: Array
 
     @classmethod
-    def of(cls, samples: Joined, picks: Array) -> "ChannelUnits":
+    def of(cls, samples: Joined, picks: Array) -> ChannelUnits:
         """Learn from the recordings that `picks` lists, each as often as it is listed."""
         # A recording whose sums overflow is left out, as is a missing channel.
         with np.errstate(over="ignore", invalid="ignore"):

@@ -53,7 +53,7 @@ class SignalModel:
     envelopes: Envelopes
 
     @classmethod
-    def learn(cls, recordings: list[Array], weights: Array) -> "SignalModel":
+    def learn(cls, recordings: list[Array], weights: Array) -> SignalModel:
         drawn = _draw(recordings, weights)
         is_new = np.r_[True, drawn[1:] != drawn[:-1]]
         picks = np.cumsum(is_new) - 1

@@ -106,7 +106,7 @@ class Occupancy:
     filters: Array
 
     @classmethod
-    def learn(cls, layout: BankLayout, samples: Joined, n_draws: Array) -> "Occupancy":
+    def learn(cls, layout: BankLayout, samples: Joined, n_draws: Array) -> Occupancy:
         """Fit the filters to `n_draws[i]` moments of each recording."""
         from skgreedy.wavelets.signals._kernels import gather_taps
 
