@@ -26,7 +26,8 @@ RBF, gradual       86.1  70.8   27.1
 =================  ====  =====  =====================
 
 river is 4 to 7 times as fast: it takes about 0.08 ms a row, and we take 0.3 to 0.5 ms. The defaults were
-chosen with the first 9,000 rows of electricity and weather in view. STEADY
+chosen with the first 9,000 rows of electricity and weather in view.
+On steady streams, "auto" costs nothing on satimage, and 0.6 points on letter.
 
 One pass
 ~~~~~~~~
