@@ -1,11 +1,13 @@
 """Every public class through each of its methods, beside its nearest peer, on untuned inputs."""
 
+import compileall
 import subprocess
 import sys
 import tempfile
 import time
 import tracemalloc
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -255,6 +257,7 @@ def first_calls() -> None:
             subprocess.run([sys.executable, "-c", code], capture_output=True, check=True).stdout
         )
 
+    compileall.compile_dir(Path(sg.__file__).parent, quiet=1)  # As pip does when it installs.
     modules = "import sklearn.base, sklearn.frozen, sklearn.model_selection, sklearn.pipeline"
     print(f"import: {np.median([seconds(modules, 'import skgreedy', '') for _ in range(3)]):.3f} s")
     setup = "import numpy as np, skgreedy; X = np.random.default_rng(0).random((200, 16))"

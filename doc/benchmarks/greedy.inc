@@ -68,13 +68,10 @@ d, k  defaults  paper's rule  Xu & Xu
 4, 4  0.00052   0.0069        0.0153
 ====  ========  ============  =======
 
-Matching pursuit and large tables
-~~~~~~~~~~~~~~~~~~~~~~~~~~~~~~~~~
+Matching pursuit
+~~~~~~~~~~~~~~~~
 
-``python -m benchmarks.greedy matching_pursuit million_rows``
+``python -m benchmarks.greedy matching_pursuit``
 
 With 100 atoms, the coefficients are those of ``OrthogonalMatchingPursuit`` to about 1e-14. The fit is
 2.15 times as fast at 2,000 x 10,000, and level with it at 20,000 x 1,000.
-
-A million rows by 10 columns (80 MB) fit in 9.9 s with defaults, and allocate 162 MB. The paper's rule
-allocates 219 MB for 32 atoms. These are single runs.
