@@ -194,20 +194,50 @@ def test_columns_of_one_frame_stay_in_step(how, n_rows, tmp_path):
         np.testing.assert_array_equal(*(model.predict(X).compute() for _ in range(2)))
 
 
-def test_target_encoding_does_not_leak_when_blocks_are_reordered_at_each_pass():
+def test_target_encoding_does_not_leak_when_blocks_are_reordered_at_each_pass(monkeypatch):
     rng = np.random.default_rng(0)
-    rows = pd.DataFrame({"id": rng.integers(6000, size=N).astype(str), "u": rng.normal(size=N)})
-    rows["y"] = rows["u"] + 0.5 * np.sin(rows["id"].astype(int) ** 2) + rng.normal(size=N)
+    rows = pd.DataFrame({"id": rng.integers(400, size=N).astype(str), "u": rng.normal(size=N)})
+    rows["y"] = rows["u"] + np.sin(rows["id"].astype(int) ** 2) + rng.normal(size=N)
     known, new = rows[:-6000], rows[-6000:]
     steady = dd.from_pandas(known, npartitions=4)
+    # Each block has its own generator, since Dask may take the blocks in any order.
+    own = {first: np.random.default_rng(first) for first in steady.divisions[:-1]}
     restless = steady.map_partitions(
-        lambda part: part.iloc[rng.permutation(len(part))], meta=steady
+        lambda part: part.iloc[own[part.index[0]].permutation(len(part))], meta=steady
     )
+    made, start = [], learner.Passes
+    monkeypatch.setattr(learner, "Passes", lambda *args: made.append(start(*args)) or made[-1])
     fits = (
         clone(SUPERVISED[0]).fit(frame[["id", "u"]], frame["y"]) for frame in (steady, restless)
     )
     expected, found = (loss(model, new[["id", "u"]], new["y"]) for model in fits)
     assert found == pytest.approx(expected, rel=0.02)
+    assert made[-1]._reader.others, "no column is target-encoded"
+    # A row that changed its fold would meet sums that hold its own target.
+    first, second = (made[-1].sum(lambda rows, _: rows.X.T @ rows.y) for _ in range(2))
+    np.testing.assert_allclose(first, second, rtol=1e-6)
+
+
+def test_copies_of_a_row_do_not_leak_through_target_encoding():
+    rng = np.random.default_rng(0)
+    rows = pd.DataFrame({"id": rng.integers(2000, size=12_000), "u": rng.normal(size=12_000)})
+    y = rows["u"] + 0.5 * np.sin(rows["id"] ** 2) + rng.normal(size=12_000)
+    rows = rows.astype({"id": str})
+    thrice = pd.concat([rows.assign(y=y)[:5000]] * 3, ignore_index=True)
+    found, expected = (
+        loss(clone(SUPERVISED[0]).fit(frame[["id", "u"]], frame["y"]), rows[5000:], y[5000:])
+        for frame in (dd.from_pandas(thrice, npartitions=4), thrice)
+    )
+    assert found < 1.03 * expected
+
+
+def test_rows_that_repeat_by_nature_still_teach_their_category():
+    rng = np.random.default_rng(0)
+    ids = rng.integers(300, size=N)
+    rows = pd.DataFrame({"id": ids.astype(str), "y": rng.random(N) < 0.1 + 0.8 * (ids % 2)})
+    frame = dd.from_pandas(rows, npartitions=4)
+    model = clone(SUPERVISED[4]).fit(frame[["id"]], frame["y"])
+    assert model.score(rows[["id"]], ids % 2 == 1) > 0.99
 
 
 def test_rows_without_weight_do_not_count():

@@ -32,12 +32,16 @@ def _check_n_splits(count: int) -> None:
     check_limit(count, _MAX_SPLITS, "cv gives {} splits or more", cure)
 
 
-def row_hashes(X: Table) -> Array:
+def _hashes(X: Table) -> Array:
     if sparse.issparse(X):
         X = X @ np.random.default_rng(0).random(X.shape[1])
     words = np.ascontiguousarray(X).reshape(len(X), -1).view(np.uint32)
     factors = np.random.default_rng(0).integers(1 << 63, size=words.shape[1], dtype=np.uint64)
     return np.concatenate([words[rows] @ factors for rows in row_blocks(len(X), factors.nbytes)])
+
+
+def sample_hashes(X: Table, y: Array) -> Array:
+    return _hashes(X) + 3 * _hashes(y.astype(float))
 
 
 def _duplicates(X: Table, y: Array, numeric: Array | slice) -> Array:
@@ -46,10 +50,9 @@ def _duplicates(X: Table, y: Array, numeric: Array | slice) -> Array:
     Where every numeric column takes few values, or equal rows often differ in y, rows repeat by
     nature and will do so again in new data. Each then stands for itself.
     """
-    keys = row_hashes(X)
-    _, firsts, copy_of = np.unique(keys + 3 * row_hashes(y.astype(float)), True, True)
+    _, firsts, copy_of = np.unique(sample_hashes(X, y), True, True)
     if _MIN_DISTINCT_ROWS <= len(firsts) < len(y):
-        n_disagreeing = len(firsts) - len(np.unique(keys))
+        n_disagreeing = len(firsts) - len(np.unique(_hashes(X)))
         varied = sparse.issparse(X)
         if not varied:
             some = np.sort(X[firsts[:256]][:, numeric], axis=0)
@@ -57,6 +60,12 @@ def _duplicates(X: Table, y: Array, numeric: Array | slice) -> Array:
         if varied and n_disagreeing <= _MAX_DISAGREEMENT * (len(y) - len(firsts)):
             return firsts[copy_of]
     return np.arange(len(y))
+
+
+def repeat_by_nature(X: Table, y: Array, numeric: Array) -> bool:
+    """Return whether some rows are equal, and yet are not copies in the sense of `_duplicates`."""
+    n_groups = len(np.unique(_duplicates(X, y, numeric)))
+    return len(np.unique(sample_hashes(X, y))) < n_groups
 
 
 def _deal(groups: Array, strata: Array, n_folds: int, rng: np.random.Generator) -> Array:

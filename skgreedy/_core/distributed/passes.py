@@ -11,9 +11,10 @@ from skgreedy._core.batches import Batch
 from skgreedy._core.columns.categories import CategorySums
 from skgreedy._core.columns.fitting import ColumnStatistics
 from skgreedy._core.columns.reading import read_table
+from skgreedy._core.columns.values import CATEGORY
 from skgreedy._core.distributed.blocks import Blocks, added
 from skgreedy._core.distributed.sampling import Sample
-from skgreedy._core.holdout import N_CROSS_FITS, row_hashes
+from skgreedy._core.holdout import N_CROSS_FITS, repeat_by_nature, sample_hashes
 from skgreedy._core.parallel import row_blocks
 from skgreedy._core.samples import Samples
 from skgreedy._core.typing import Array
@@ -22,13 +23,16 @@ from skgreedy._core.typing import Array
 _BLOCK_BYTES = 1 << 24
 
 
-def _folds(rows: Samples, block_numbers: Array | int) -> Array:
-    """Deal rows into folds by what they hold, since a shuffle may reorder a block at each pass."""
-    keys = row_hashes(rows.X) + np.uint64(3) * row_hashes(rows.y.astype(float))
-    keys += np.asarray(block_numbers, np.uint64) << np.uint64(32)
-    order = keys.argsort()
-    # Equal rows are told apart by a count, or all of a category's might share one fold.
-    keys[order] += (np.arange(len(keys)) - keys[order].searchsorted(keys[order])).astype(np.uint64)
+def _folds(rows: Samples, block_numbers: Array | int, by_nature: bool) -> Array:
+    """Deal rows into folds by what they hold, since a shuffle may reorder a block at each pass.
+
+    Copies of a row share a fold. Rows that repeat `by_nature` do not, or a whole category might.
+    """
+    keys = sample_hashes(rows.X, rows.y)
+    if by_nature:
+        keys += np.asarray(block_numbers, np.uint64) << np.uint64(32)
+        ordered = keys[order := keys.argsort()]
+        keys[order] += (np.arange(len(keys)) - ordered.searchsorted(ordered)).astype(np.uint64)
     for shift in np.array([31, 29, 32], np.uint64):
         keys *= np.uint64(0x9E3779B97F4A7C15)
         keys ^= keys >> shift
@@ -42,6 +46,7 @@ class _Reader:
     estimator: Any
     # For each column with EFFECT features, and each fold: the sums over the other folds.
     others: dict[int, list[CategorySums]] = field(default_factory=dict)
+    by_nature: bool = False
 
     def read(self, block: Batch) -> tuple[Samples, Array, dict[float, str]]:
         """Return the rows of positive weight, their positions, and their categories' names."""
@@ -51,7 +56,9 @@ class _Reader:
         return estimator._weighted(table, y, weights), np.flatnonzero(weights), schema.names
 
     def folds(self, rows: Samples, block_numbers: Array | int) -> Array:
-        return _folds(rows, block_numbers) if self.others else np.zeros(len(rows.y), np.int8)
+        if not self.others:
+            return np.zeros(len(rows.y), np.int8)
+        return _folds(rows, block_numbers, self.by_nature)
 
     def encoded(self, rows: Samples, folds: Array) -> Samples:
         encoder = self.estimator._encoder_
@@ -75,7 +82,7 @@ class _Reader:
         rows, _, names = self.read(block)
         if not len(rows.y):
             return None
-        folds, targets = _folds(rows, number), stats.targets(rows.y)
+        folds, targets = _folds(rows, number, self.by_nature), stats.targets(rows.y)
         table, weights = rows.X, rows.weights / stats.weight_unit
         return names, tuple(
             tuple(
@@ -92,9 +99,11 @@ class Passes:
     def __init__(self, estimator: Any, blocks: Blocks, drawn: Sample) -> None:
         """Begin by giving a fitted estimator the categories' effects that all rows show."""
         self._blocks, self._reader = blocks, _Reader(estimator._reader())
-        if estimator._encoder_.categories:
-            self._count_categories(estimator)
         rows, kept, _ = self._reader.read(drawn.rows)
+        if estimator._encoder_.categories:
+            by_nature = repeat_by_nature(rows.X, rows.y, estimator._schema_.kinds != CATEGORY)
+            self._reader = replace(self._reader, by_nature=by_nature)
+            self._count_categories(estimator)
         rows = self._reader.encoded(rows, self._reader.folds(rows, drawn.block_numbers[kept]))
         is_held, standing = drawn.is_held[kept], rows.weights * drawn.copies[kept]
         # The held-out rows with their own weights, as `sum` counts them.
@@ -112,7 +121,7 @@ class Passes:
         estimator._schema_ = replace(estimator._schema_, names=names).keeping(encoder.codes)
         estimator._training_ = replace(training, columns=training.columns.keeping(encoder))
         others = {column: list(own[1:]) for column, own in by_column.items()}
-        self._reader = _Reader(estimator._reader(), others)
+        self._reader = replace(self._reader, estimator=estimator._reader(), others=others)
 
     def sum(self, function: Callable[[Samples, Samples], Any]) -> Any:
         """Return the sum over all rows of ``function(their features, the rows as read)``."""
