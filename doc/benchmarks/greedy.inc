@@ -19,6 +19,8 @@ piston      0.037        0.036              0.0081       0.0080
 ==========  ===========  =================  ===========  =================
 
 The process wins clearly on Friedman 1 with 128 points. On Ishigami its optimiser fails.
+On piston with 2,048 points (one run), we fit in 5.0 s with an error of 0.0031. The process takes 59 s,
+and its optimiser fails there too.
 
 On the 12 raw regression tables, the 5% and 95% quantiles cover 90.4% of the test rows (89.0% to 91.5%
 by table), with 0.78 of the pinball loss of ``HistGradientBoostingRegressor`` (0.99 at worst). Under
