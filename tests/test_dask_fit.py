@@ -83,6 +83,25 @@ def test_all_rows_do_better_than_the_sample(model):
     assert loss(clone(model).fit(*data), *test) < loss(without_passes(model, *data), *test)
 
 
+@each(DEFAULTS[:3])
+@pytest.mark.parametrize("n_rows, n_copies", [(2400, 1), (3000, 3), (500, 20)])
+def test_passes_over_few_new_rows_do_not_overfit(model, n_rows, n_copies):
+    X, y = problem(model, n_rows)
+    data, test = in_blocks(np.tile(X, (n_copies, 1)), np.tile(y, n_copies)), problem(model, seed=1)
+    assert loss(clone(model).fit(*data), *test) < 1.005 * loss(without_passes(model, *data), *test)
+
+
+def test_held_out_rows_carry_the_weight_of_their_copies_in_all_blocks(monkeypatch):
+    X, y = problem(SUPERVISED[1], 3000)
+    made, start = [], learner.Passes
+    monkeypatch.setattr(learner, "Passes", lambda *args: made.append(start(*args)) or made[-1])
+    clone(SUPERVISED[1]).fit(*in_blocks(np.tile(X, (3, 1)), np.tile(y, 3)))
+    (_, held_out, seen_weight), searched = made[0].validation(), made[0].sample.y
+    assert set(held_out.y.ravel()) == set(made[0].held.y.ravel()) - set(searched.ravel())
+    np.testing.assert_array_equal(held_out.weights, 3)
+    assert seen_weight == 3 * len(np.unique(searched))
+
+
 def test_coefficients_are_those_of_least_squares_on_all_rows():
     rng = np.random.default_rng(0)
     X, weights = rng.normal(size=(N, 3)) * [1, 100, 0.01], rng.exponential(size=N)

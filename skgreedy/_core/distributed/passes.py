@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -93,6 +93,23 @@ class _Reader:
         )
 
 
+def _weights_of_copies(keys: Array, features: Samples, rows: Samples) -> Array:
+    """Return the weight of the rows that have each of some sorted hashes."""
+    own = sample_hashes(rows.X, rows.y)
+    places = keys.searchsorted(own).clip(max=len(keys) - 1)
+    return np.bincount(places, rows.weights * (keys[places] == own), len(keys))
+
+
+class Validation(NamedTuple):
+    """The distinct held-out rows of which the search has seen no copy."""
+
+    # Each weighted to stand for all rows, and with the weight that its copies have in a pass.
+    judges: Samples
+    held_out: Samples
+    # The weight, in a pass, of the rows of the search and of their copies.
+    seen_weight: float
+
+
 class Passes:
     """What a family needs in order to refit, on all rows, what it has found on a sample."""
 
@@ -100,17 +117,28 @@ class Passes:
         """Begin by giving a fitted estimator the categories' effects that all rows show."""
         self._blocks, self._reader = blocks, _Reader(estimator._reader())
         rows, kept, _ = self._reader.read(drawn.rows)
+        by_nature = repeat_by_nature(rows.X, rows.y, estimator._schema_.kinds != CATEGORY)
+        self._reader = replace(self._reader, by_nature=by_nature)
         if estimator._encoder_.categories:
-            by_nature = repeat_by_nature(rows.X, rows.y, estimator._schema_.kinds != CATEGORY)
-            self._reader = replace(self._reader, by_nature=by_nature)
             self._count_categories(estimator)
+        self._keys = np.arange(len(kept)) if by_nature else sample_hashes(rows.X, rows.y)
         rows = self._reader.encoded(rows, self._reader.folds(rows, drawn.block_numbers[kept]))
-        is_held, standing = drawn.is_held[kept], rows.weights * drawn.copies[kept]
-        # The held-out rows with their own weights, as `sum` counts them.
-        self.held_out = rows.take(is_held)
-        # They, and the rows of the search, each weighted to stand for all rows.
-        self.judges = self.held_out._replace(weights=standing[is_held])
-        self.sample = rows._replace(weights=standing).take(~is_held)
+        self._is_held, self._weights = drawn.is_held[kept], rows.weights
+        standing = rows._replace(weights=rows.weights * drawn.copies[kept])
+        # The rows of the search, and the others, each weighted to stand for all rows.
+        self.sample, self.held = standing.take(~self._is_held), standing.take(self._is_held)
+
+    def validation(self) -> Validation:
+        keys, firsts, copy_of = np.unique(self._keys, True, True)
+        weights = self._weights[firsts]
+        # Data with many copies would show some in a sample of this size.
+        if len(keys) < len(copy_of):
+            weights = self.sum(partial(_weights_of_copies, keys))
+        is_seen = np.bincount(copy_of, ~self._is_held) > 0
+        new = self.held.take(self._is_held.cumsum()[firsts[~is_seen]] - 1)
+        standing = np.bincount(copy_of[self._is_held], self.held.weights, len(keys))
+        judges, held_out = (new._replace(weights=each[~is_seen]) for each in (standing, weights))
+        return Validation(judges, held_out, weights[is_seen].sum())
 
     def _count_categories(self, estimator: Any) -> None:
         encoder, training = estimator._encoder_, estimator._training_

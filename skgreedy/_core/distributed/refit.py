@@ -25,6 +25,10 @@ MAX_PASSES, MIN_GAIN = 6, 2e-3
 MIN_SHRINK = 0.01
 # The most steps in the client after a pass, and how many may fail to gain a tenth of that share.
 MAX_STEPS, PATIENCE = 40, 5
+# With few rows beyond the sample, one whole step can overfit. These shares of it come first.
+SHORT_STEPS = (0.1, 0.3)
+# With fewer judges, nearly all rows are copies of those of the search, and have nothing to add.
+MIN_JUDGES = 100
 # The sample is cut in so many parts, whose gradients' spread shows each parameter's curvature.
 N_PARTS = 32
 # Each curvature is raised by this share of their median. A step is held back by the second share.
@@ -51,9 +55,9 @@ def _statistics(objective: Objective, change: Array, rows: Samples, raw: Samples
 class _Client:
     """The steps between two passes."""
 
-    def __init__(self, objective: Objective, passes: Passes) -> None:
-        self.objective, self.sample, self.judges = objective, passes.sample, passes.judges
-        sample, zero = self.sample, np.zeros(objective.size)
+    def __init__(self, objective: Objective, sample: Samples, judges: Samples) -> None:
+        self.objective, self.sample, self.judges = objective, sample, judges
+        zero = np.zeros(objective.size)
         parts = (sample.take(slice(k, None, N_PARTS)) for k in range(min(N_PARTS, len(sample.y))))
         sums = squares = zero
         for part in parts:
@@ -75,7 +79,10 @@ class _Client:
             return own[0] + (tilt + pull / 2) @ step, own[1:] + tilt + pull
 
         path = descend(tilted, start, lambda vector: vector / self.curvature)
-        return (point for point, _ in islice(path, 1, 1 + MAX_STEPS))
+        for number, (point, _) in enumerate(islice(path, 1, 1 + MAX_STEPS)):
+            if not number:
+                yield from (start + share * (point - start) for share in SHORT_STEPS)
+            yield point
 
     def best_step(self, start: Array, gradient: Array) -> tuple[int, Array, float]:
         """Return how many steps the held-out rows prefer, their end, and the share it gains."""
@@ -94,22 +101,28 @@ class _Client:
 def refit(objective: Objective, passes: Passes, keep_penalty: bool = False) -> Any:
     """Return the model that suits all rows.
 
-    With `keep_penalty`, whatever held the sample's model away from its least loss still does.
+    Whatever held the sample's model away from its least loss still does. Like a prior, it counts
+    for less as rows are added, unless `keep_penalty`.
     """
-    client, point = _Client(objective, passes), np.zeros(objective.size)
-    penalty = -client.first_gradient * keep_penalty
+    (judges, held_out, seen_weight), point = passes.validation(), np.zeros(objective.size)
+    if len(judges.y) < MIN_JUDGES:
+        return objective.model(point)
+    client = _Client(objective, passes.sample, judges)
 
     def over_all_rows(change: Array, number: int) -> Array:
         report(f"pass {number + 1} over all rows", done=number / MAX_PASSES)
         return passes.sum(partial(_statistics, objective, change))
 
+    def penalty(sums: Array) -> Array:
+        return -client.first_gradient * (1 if keep_penalty else seen_weight / sums[-1])
+
     def gradient(sums: Array) -> Array:
-        return sums[1:-1] / sums[-1] + penalty
+        return sums[1:-1] / sums[-1] + penalty(sums)
 
     every, step, is_last = over_all_rows(point, 0), None, False
     for number in range(1, MAX_PASSES):
         if step is None:
-            rest = every - _statistics(objective, point, passes.held_out, passes.held_out)
+            rest = every - _statistics(objective, point, held_out, held_out)
             count, end, gain = client.best_step(point, gradient(rest))
             if is_last := gain < MIN_GAIN or number == MAX_PASSES - 1:
                 # The last steps are taken again, so that the held-out rows count too.
@@ -117,7 +130,8 @@ def refit(objective: Objective, passes: Passes, keep_penalty: bool = False) -> A
                 end = [point, *islice(path, max(count, 1))][-1]
             step = end - point
         there = over_all_rows(point + step, number)
-        rise, slope = (there[0] - every[0]) / every[-1] + penalty @ step, gradient(every) @ step
+        rise = (there[0] - every[0]) / every[-1] + penalty(every) @ step
+        slope = gradient(every) @ step
         if not rise <= 0:
             # Rows unlike any in the sample have lost by the step. Go to a parabola's vertex.
             step *= np.fmin(np.fmax(slope / (2 * (slope - rise)), MIN_SHRINK), 0.5)

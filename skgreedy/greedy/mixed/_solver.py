@@ -156,7 +156,7 @@ class MixedSolver:
             model, self.loss, self._fit_intercept, passes.sample, self._targets
         )
         model = refit(objective, passes, bool(self.only and self.only.settings.alpha))
-        return model.with_stage_norms(passes.judges) if self.loss.has_units else model
+        return model.with_stage_norms(passes.held) if self.loss.has_units else model
 
     def update(
         self, chunk: Samples, model: MixedModel | None, state: GreedyState, rng: np.random.Generator

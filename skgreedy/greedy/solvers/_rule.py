@@ -63,7 +63,7 @@ class RuleSolver:
 
     def refit(self, model: GreedyModel, passes: Passes) -> GreedyModel:
         """Return the same atoms, with the coefficients that suit all rows."""
-        loss, settings, judges = HalfSquaredError(), self.settings, passes.judges
+        loss, settings, judges = HalfSquaredError(), self.settings, passes.held
         objective = Coefficients(as_mixed(model), loss, settings.fit_intercept, passes.sample)
         new, old = refit(objective, passes, bool(settings.alpha)), model.expansion
         change = new.coef - old.coef
