@@ -279,6 +279,13 @@ def test_targets_may_be_cut_elsewhere_and_blocks_may_be_empty():
         clone(model).fit(rows, y[1:])
 
 
+@pytest.mark.parametrize("dtype", [object, "str", "category"])
+def test_labels_may_be_local_text(dtype):
+    X = problem(SUPERVISED[-1], 600)[0]
+    y = pd.Series(np.where(X[:, 0] > 0, "yes", "no"), dtype=dtype)
+    assert clone(SUPERVISED[-1]).fit(da.from_array(X, (200, 5)), y).score(X, y) > 0.95
+
+
 @each([*DEFAULTS, sg.TreeODAClassifier(random_state=0)])
 def test_small_data_is_fitted_as_in_memory(model):
     X, y = problem(model, 600)

@@ -58,7 +58,7 @@ def _as_array(values: Data) -> Any:
     from dask import delayed
 
     if not is_dask(values):
-        return da.from_array(np.asarray(values), name=False)
+        return da.from_array(np.asarray(values), chunks=-1, name=False)
     meta, pairs = np.asarray(values._meta), zip(parts_of(values), _lengths(values), strict=True)
     return da.concatenate(
         [
