@@ -51,6 +51,12 @@ def test_folds_are_stratified_and_keep_groups_and_copies_whole(cv):
             assert strata[test].mean() == 0.5
 
 
+def test_a_row_whose_copies_would_outvote_a_fold_is_always_trained_on():
+    X = np.random.default_rng(0).random((200, 3))[np.r_[:200, [0] * 300]]
+    tests = [test for _, test in holdout(None, X).splits(5)]
+    assert_array_equal(np.sort(np.concatenate(tests)), range(1, 200))
+
+
 def test_a_splitters_rows_are_numbered_as_if_the_weightless_were_absent():
     kept = np.arange(12) % 3 > 0
     splits = holdout(TimeSeriesSplit(2), np.eye(12), kept=kept).splits(1)

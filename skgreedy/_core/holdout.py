@@ -23,6 +23,8 @@ N_CROSS_FITS = 5
 _MIN_DISTINCT_ROWS = 20
 # So are they if more than this share of them has another y.
 _MAX_DISAGREEMENT = 0.1
+# A row may be held out if it has up to so many times the mean number of copies.
+_MAX_COPIES = 5
 # Each split has a model, and all of them are in memory together.
 _MAX_SPLITS = 1000
 
@@ -66,6 +68,12 @@ def repeat_by_nature(X: Table, y: Array, numeric: Array) -> bool:
     """Return whether some rows are equal, and yet are not copies in the sense of `_duplicates`."""
     n_groups = len(np.unique(_duplicates(X, y, numeric)))
     return len(np.unique(sample_hashes(X, y))) < n_groups
+
+
+def _is_dominant(copy_of: Array) -> Array:
+    """Mark the rows with so many copies that, if held out, they would outvote their fold."""
+    counts = np.bincount(copy_of)
+    return counts[copy_of] > max(np.sqrt(len(copy_of)), _MAX_COPIES * counts[counts > 0].mean())
 
 
 def _deal(groups: Array, strata: Array, n_folds: int, rng: np.random.Generator) -> Array:
@@ -112,11 +120,13 @@ class Holdout:
         """
         strata = self.strata[self.kept]
         if self.cv is None or isinstance(self.cv, Integral):
-            default = max(5, round(np.sqrt(len(strata)) / _FOLD_SIZE))
+            groups = self._groups()
+            stays = _is_dominant(groups) & (self.groups is None)
+            default = max(5, round(np.sqrt(np.count_nonzero(~stays)) / _FOLD_SIZE))
             n_folds = min(int(self.cv or default), len(strata))
-            rng = np.random.default_rng(self.seed)
-            folds = _deal(self._groups(), strata, n_folds, rng)
+            folds = _deal(groups, strata, n_folds, np.random.default_rng(self.seed))
             used = range(min(self.cv or n_default_folds, folds.max() + 1))
+            folds[stays] = -1
             _check_n_splits(len(used))
             splits = [(np.flatnonzero(folds != k), np.flatnonzero(folds == k)) for k in used]
         else:

@@ -5,6 +5,7 @@ import pytest
 from scipy.special import xlogy
 from sklearn.datasets import load_digits, load_wine, make_blobs, make_friedman1, make_moons
 from sklearn.linear_model import LinearRegression
+from sklearn.metrics import log_loss
 from sklearn.model_selection import KFold, TimeSeriesSplit
 from sklearn.neighbors import KNeighborsClassifier, KNeighborsRegressor
 
@@ -16,6 +17,7 @@ from skgreedy import (
     TreeODAClassifier,
     TreeODAClusterer,
 )
+from skgreedy.annealing._solvers import flat
 
 CLASSIFIERS = pytest.mark.parametrize("make", [ODAClassifier, TreeODAClassifier])
 
@@ -222,3 +224,31 @@ def test_units_of_columns_and_outputs_do_not_matter_to_the_regressor():
     found = ODARegressor(10, random_state=0).fit(X * in_x, Y * in_y).predict(X * in_x) / in_y
     np.testing.assert_allclose(found, expected, atol=1e-3)
     assert ((expected - Y).std(axis=0) < 0.2 * Y.std(axis=0)).all()
+
+
+@pytest.mark.parametrize("make", [ODARegressor, ODAClassifier, TreeODAClassifier])
+@pytest.mark.parametrize("seed", [0, 1])
+def test_a_row_that_fills_most_of_the_table_does_not_hide_the_others(make, seed):
+    rng = np.random.default_rng(seed)
+    X = rng.random((6000, 4))
+    y = np.sin(3 * X[:, 0]) + 2 * np.abs(X[:, 1] - X[:, 2]) + rng.normal(0, 0.3, len(X))
+    y = y if make is ODARegressor else y > 1.3
+    X, X_test, y, y_test = X[:1500], X[1500:], y[:1500], y[1500:]
+    idle = np.vstack([X, np.zeros((3000, 4))]), np.append(y, np.zeros(3000, y.dtype))
+    plain, crowded = (make(random_state=seed).fit(*data) for data in [(X, y), idle])
+    if make is ODARegressor:
+        assert crowded.score(X_test, y_test) > plain.score(X_test, y_test) - 0.03
+    else:
+        expected, found = (log_loss(y_test, m.predict_proba(X_test)) for m in (plain, crowded))
+        assert found < 1.1 * expected
+
+
+def test_too_many_wide_prototypes_are_tied_only_if_held_out_rows_prefer_it(monkeypatch):
+    X, y = load_digits(return_X_y=True)
+    X = np.maximum(X[:600] @ np.random.default_rng(0).normal(size=(64, 600)), 0)
+    fits, fit = [], flat._Search._fit
+    monkeypatch.setattr(flat._Search, "_fit", lambda *a, **k: fits.append(fit(*a, **k)) or fits[-1])
+    ODAClassifier(100, random_state=0).fit(X, y[:600])
+    free, tied, final = fits
+    assert tied.tied and not free.tied
+    assert final.tied == (tied.verdict.loss < free.verdict.loss)

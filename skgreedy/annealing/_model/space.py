@@ -36,6 +36,12 @@ def by_width(width: int, narrow: float, wide: float) -> float:
     return narrow + share * (wide - narrow)
 
 
+def typical(lengths: Array, floor: float = 0.0) -> float:
+    """Return the median of the distinct lengths above `floor`: most rows may be copies of one."""
+    distinct = np.unique(lengths[lengths > floor])
+    return float(np.median(distinct)) if len(distinct) else 1.0
+
+
 def expanded(z: Array) -> Array:
     """Return Euclidean coordinates as they would be without the logarithm beyond FAR."""
     if not np.abs(z).max(initial=0) > FAR:
@@ -231,8 +237,8 @@ def fit_space(
     if len(distances):
         # The same goes for the distances, of which those of a fill value are all one.
         size, distinct = float(np.median(distances)), np.unique(distances).tolist()
-        typical = distinct[(len(distinct) - 1) // 2]
-        size = typical if size > FAR * typical else size
+        middle = distinct[(len(distinct) - 1) // 2]
+        size = middle if size > FAR * middle else size
     unit = np.sqrt(2 * size / measure.curvature(centre))
     if not (np.isfinite(centre).all() and np.isfinite(unit).all()):
         raise ValueError("X holds NaN, or values whose squares overflow. Clean or rescale it.")

@@ -67,7 +67,7 @@ class Trial:
     ) -> None:
         self._rows, self._train, self._task, self._rng = rows, split[0], settings.task, rng
         self.is_tuned = settings.fine_tune and len(level) > 1
-        self._held_out = None
+        self._held_out, self.is_crowded = None, False
         if len(split[1]):
             weights = levelled_weights(rows.weights[split[1]])
             self._held_out = rows.take(split[1])._replace(weights=weights)
@@ -79,8 +79,10 @@ class Trial:
                 self.given = Verdict(weighting=self._task.weighting(level, self._held_out))
             self._optimizer.weighting = self.given.weighting
             self._plan(level, sample, effort)
+            crowding = level.points.size / len(self._train) / _NUMBERS_A_ROW
+            self.is_crowded = crowding * self._optimizer.sharing > 1
             if tied:
-                self._tie_to_classes(level)
+                self._tie_to_classes(crowding)
             level = self._task.for_batch(level, self._optimizer)
             gain = float(np.clip(np.cbrt(_AMPLE_ROWS / len(self._train)), 1, _MAX_GAIN))
             self._optimizer.gain = by_width(level.width, gain, 1)
@@ -94,6 +96,8 @@ class Trial:
             if not level.nearest_only:
                 priors = np.maximum(level.masses / level.masses.max(), _MIN_PRIOR)
                 level = replace(level, bias=np.log(priors).astype(level.bias.dtype))
+        # Prototypes that are drawn together lose at first, and gain once the rate falls.
+        self.may_stop = not (tied and self.is_crowded)
         log_slopes = np.zeros_like(self._warp.slopes) if self._warp else None
         self._latest = self._mean = _Iterate(level, log_slopes)
 
@@ -112,8 +116,7 @@ class Trial:
         self._n_steps, self._batch = max(int(n_steps * effort), _MIN_STEPS), min(batch, n_rows)
         self._errors, self._queue = np.ones(len(self._rows.Z), np.float32), np.zeros(0, int)
 
-    def _tie_to_classes(self, level: Codebook) -> None:
-        crowding = level.points.size / len(self._train) / _NUMBERS_A_ROW
+    def _tie_to_classes(self, crowding: float) -> None:
         crowding, optimizer = min(crowding**2, 2 * crowding, _MAX_CROWDING), self._optimizer
         optimizer.shrinkage = _SHRINKAGE * crowding * optimizer.sharing / self._n_steps
         optimizer.sharing *= min(1 + _SHARING_GAIN * crowding, _MAX_SHARING)

@@ -45,6 +45,7 @@ class _Sized(NamedTuple):
     trials: list[Trial]
     verdict: Verdict
     log: Log
+    tied: bool = False
 
 
 def fit_flat(problem: Problem) -> Solution:
@@ -115,19 +116,24 @@ class _Search:
         return anneal_for_task(self.task, space, sample, size, schedule, self.rng, begin)
 
     def _fit(
-        self, size: int, splits: list[Split], spaces: list[tuple[Space, Embedded]], given: Verdict
+        self,
+        size: int,
+        splits: list[Split],
+        spaces: list[tuple[Space, Embedded]],
+        given: Verdict,
+        tied: bool = False,
     ) -> _Sized:
         """Anneal up to `size` prototypes on the training rows of each split, and fine-tune them."""
         trials, logs = [], []
         for split, (space, rows) in zip(splits, spaces, strict=True):
             with part(_ANNEALING_SHARE / len(splits)):
                 level, log = self._annealed(size, space, rows, split[0])
-            trials.append(Trial(level, rows, split, self.settings, self.rng, given))
+            trials.append(Trial(level, rows, split, self.settings, self.rng, given, tied=tied))
             logs.append(log)
         n_held_out = sum(len(test) for _, test in splits)
         with part(_TUNING_SHARE):
             verdict = tune(trials, self.task, n_held_out)
-        return _Sized(size, trials, verdict, logs[0])
+        return _Sized(size, trials, verdict, logs[0], tied)
 
     def _best_size(self) -> _Sized:
         """Try fewer prototypes for as long as held-out rows prefer it."""
@@ -144,6 +150,10 @@ class _Search:
             if smaller.verdict.loss > best.verdict.loss + slack:
                 break
             best = smaller
+        if self.least == self.budget and best.trials[0].is_crowded:
+            # A given size cannot shrink. Tying helps on some features, and harms on others.
+            tied = self._fit(self.budget, self.splits, self._on_splits, Verdict(), tied=True)
+            best = min(best, tied, key=lambda fit: fit.verdict.loss)
         return best
 
     @cached_property
@@ -196,7 +206,7 @@ class _Search:
         best = self._best_size() if self.splits else _Sized(self.budget, [], Verdict(), Log())
         if not (gains := self._gains_on_line(best)).any():
             return self._finished_line()
-        size, trials, verdict, log = best
+        size, trials, verdict, log, tied = best
         report("final fit", loss=self.task.as_metric(verdict.loss) if trials else None)
         # Scales that were chosen afresh might be worse than those that the folds have proven.
         losses = [trial.rounds[verdict.n_rounds - 1][1].loss for trial in trials]
@@ -206,7 +216,7 @@ class _Search:
         else:
             no_split = (np.arange(self.n_rows), np.arange(0))
             given = verdict if self.at_random else verdict.tempered()
-            _, trials, _, log = self._fit(size, [no_split], [embedded], given)
+            _, trials, _, log, _ = self._fit(size, [no_split], [embedded], given, tied)
         level, rows = (
             trials[0].level.sharpened(verdict.sharpness),
             trials[0].warped(embedded[1]),

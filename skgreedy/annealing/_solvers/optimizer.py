@@ -9,7 +9,7 @@ from skgreedy._core.saving import record
 from skgreedy._core.typing import Array
 from skgreedy.annealing._model import kernels
 from skgreedy.annealing._model.codebook import Codebook, Embedded, Scores
-from skgreedy.annealing._model.space import WIDE, by_width
+from skgreedy.annealing._model.space import WIDE, by_width, typical
 from skgreedy.annealing._tasks.base import SupervisedTask
 
 _PER_PROTOTYPE = ("points", "bias", "models")
@@ -34,8 +34,7 @@ def with_metric(level: Codebook) -> Codebook:
 
 def typical_distance(level: Codebook, rows: Embedded) -> float:
     """Return the divergence from a typical row to its prototype."""
-    distances = level.nearest(rows.Z, rows.beam)[1]
-    return float(np.median(distances[distances > 1e-12])) if distances.max() > 1e-12 else 1.0
+    return typical(level.nearest(rows.Z, rows.beam)[1], 1e-12)
 
 
 def start_tuning(

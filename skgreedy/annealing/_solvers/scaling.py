@@ -12,7 +12,7 @@ from skgreedy._core.parallel import row_blocks
 from skgreedy._core.samples import Samples, sample_by_group
 from skgreedy._core.typing import Array
 from skgreedy.annealing._model.codebook import Scores
-from skgreedy.annealing._model.space import WIDE, Space, by_width, fit_space
+from skgreedy.annealing._model.space import WIDE, Space, by_width, fit_space, typical
 from skgreedy.annealing._model.warp import Warp
 from skgreedy.annealing._solvers.settings import AnnealingSettings
 
@@ -202,6 +202,4 @@ def _rescale(
         chosen = candidates[(changes.mean(axis=1) + errors * margins).argmin()]
     if chosen is as_given:
         return plain
-    lengths = np.linalg.norm(z / chosen, axis=1)
-    typical = np.median(lengths[lengths > 0]) if lengths.any() else 1.0
-    return space.shrunk(chosen * typical)
+    return space.shrunk(chosen * typical(np.linalg.norm(z / chosen, axis=1)))

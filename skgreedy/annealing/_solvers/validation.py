@@ -61,7 +61,7 @@ def tune(trials: Sequence[Trial], task: SupervisedTask, n_held_out: int) -> Verd
             slack = _TOLERATED_ROWS * task.loss_of_one_row(min(losses)) / n_held_out
             best = number if losses[-1] <= min(losses) + slack else best
             report(loss=task.as_metric(losses[best]))
-            if number >= best + _PATIENCE + task.calibrates:
+            if number >= best + _PATIENCE + task.calibrates and trials[0].may_stop:
                 break
     if not n_held_out:
         return trials[0].given

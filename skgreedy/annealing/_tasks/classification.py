@@ -12,7 +12,7 @@ from skgreedy._core.tracking import LinearView
 from skgreedy._core.typing import Array
 from skgreedy.annealing._model import kernels
 from skgreedy.annealing._model.codebook import SMOOTHING, Codebook, Embedded, Scores, cell_means
-from skgreedy.annealing._model.space import Space, by_width
+from skgreedy.annealing._model.space import Space, by_width, typical
 from skgreedy.annealing._tasks.base import Criterion, SupervisedTask
 
 _NEGLIGIBLE_WEIGHT = 1e-3  # Mistakes on rows of less than this, of the mean, earn no prototype.
@@ -58,8 +58,7 @@ def _margin_temperature(level: Codebook, rows: Embedded) -> tuple[float, float]:
     margins = np.abs(right - wrong)[np.minimum(right, wrong) > kernels.ABSENT / 2]
     margins = margins.astype(float) * level.temperature
     # Smaller margins are ties, as between classes that share a point.
-    margins = margins[margins > 1e-9]
-    temperature = _MARGIN_SHARE * float(np.median(margins)) if len(margins) else 1.0
+    temperature = _MARGIN_SHARE * typical(margins, 1e-9)
     return temperature, float(np.average(wrong > right, weights=rows.weights))
 
 
