@@ -23,7 +23,7 @@ from skgreedy._core.typing import Array
 MAX_PASSES, MIN_GAIN = 6, 2e-3
 # A step that raises the loss over all rows is tried again, at no less than this share of it.
 MIN_SHRINK = 0.01
-# The most steps in the client after a pass, and how many may fail to gain a tenth of that share.
+# The most steps in the client after a pass, and how many must together gain a tenth of that.
 MAX_STEPS, PATIENCE = 40, 5
 # With few rows beyond the sample, one whole step can overfit. These shares of it come first.
 SHORT_STEPS = (0.1, 0.3)
@@ -87,11 +87,12 @@ class _Client:
     def best_step(self, start: Array, gradient: Array) -> tuple[int, Array, float]:
         """Return how many steps the held-out rows prefer, their end, and the share it gains."""
         before = self.mean(start, self.judges)[0]
-        best, last_gain = (0, start, before), 0
+        best, last_gain, to_beat = (0, start, before), len(SHORT_STEPS), before
         for count, point in enumerate(self.steps(start, gradient), 1):
             if (loss := self.mean(point, self.judges)[0]) < best[2]:
-                last_gain = count if loss < best[2] * (1 - MIN_GAIN / 10) else last_gain
                 best = count, point, loss
+            if loss < to_beat * (1 - MIN_GAIN / 10):
+                last_gain, to_beat = max(count, last_gain), loss
             if count >= last_gain + PATIENCE:
                 break
         return best[0], best[1], 1 - best[2] / (before + 1e-300)
