@@ -53,15 +53,16 @@ cross-validation on the training rows of these sets.
 ======================  =======  ==========  ===========  ====================
 set                     columns  prototypes  accuracy, %  1-NN on raw rows, %
 ======================  =======  ==========  ===========  ====================
-MNIST                   1,953    204         99.33        96.91
-FSDD                    1,824    186         98.1         24.7
-FordA                   469      260         98.1         66.5
-GunPoint                120      2           95.8         91.3
-ArrowHead               210      3           60.8         80.0
-OSULeaf                 402      24          86.8         52.1
-ECG5000                 120      37          94.2         92.5
+MNIST                   1,953    204         99.29        96.91
+FSDD                    1,824    72          98.9         24.7
+FordA                   469      199         97.8         66.5
+GunPoint                120      2           88.7         91.3
+ArrowHead               210      5           73.9         80.0
+OSULeaf                 402      23          89.3         52.1
+ECG5000                 120      39          94.3         92.5
 BasicMotions            720      4           100.0        60.0
-mean of the last six                         89.3         73.7
+mean of the last six                         90.7         73.7
 ======================  =======  ==========  ===========  ====================
 
-1-NN on the raw signals wins on ArrowHead, which has 36 training rows of smooth, aligned outlines.
+1-NN on the raw signals wins on GunPoint and ArrowHead, which have 50 and 36 training rows of smooth,
+aligned curves. For such signals, use :doc:`SignalFeatures <signals>`.
