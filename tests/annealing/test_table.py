@@ -73,7 +73,8 @@ def test_a_fit_describes_the_rows_that_each_prototype_wins(model):
             continue
         rows, own = X.loc[X.index.repeat(copies)], np.repeat(y, all_copies)
         assert_allclose([line["age"], line["weight_"]], rows[["age", "weight"]].mean())
-        assert line["city"] in set(rows["city"].mode())
+        modes = set(rows["city"].mode())
+        assert line["city"] in modes if modes else pd.isna(line["city"])
         for name in ("born", "wait"):
             gap = line[name] - rows[name].mean()
             assert (
