@@ -17,7 +17,9 @@ from skgreedy import (
     TreeODAClassifier,
     TreeODAClusterer,
 )
+from skgreedy._core.samples import Samples
 from skgreedy.annealing._solvers import flat
+from skgreedy.annealing._solvers.warm_start import rows_have_moved
 
 CLASSIFIERS = pytest.mark.parametrize("make", [ODAClassifier, TreeODAClassifier])
 
@@ -252,3 +254,11 @@ def test_too_many_wide_prototypes_are_tied_only_if_held_out_rows_prefer_it(monke
     free, tied, final = fits
     assert tied.tied and not free.tied
     assert final.tied == (tied.verdict.loss < free.verdict.loss)
+
+
+def test_a_warm_start_knows_its_own_rows_when_most_are_copies_of_one():
+    X = np.vstack([np.random.default_rng(0).random((500, 4)), np.full((1000, 4), 0.5)])
+    y = np.abs(X[:, :1] - X[:, 1:2])
+    levels = ODARegressor(8, random_state=0).fit(X, y)._levels
+    assert not rows_have_moved(levels, Samples(X, y, np.ones(len(X))), 1)
+    assert rows_have_moved(levels, Samples(1000 * X, y, np.ones(len(X))), 1)

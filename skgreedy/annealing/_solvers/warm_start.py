@@ -6,7 +6,7 @@ from skgreedy._core.samples import Samples
 from skgreedy._core.typing import Array
 from skgreedy.annealing._model.codebook import Codebook
 from skgreedy.annealing._model.predictor import read
-from skgreedy.annealing._model.space import Space
+from skgreedy.annealing._model.space import Space, typical
 
 _SAMPLE_ROWS = 4096  # Enough to compare two distributions.
 _SIZE_FACTOR = 2.0  # Rows have moved if their size has changed this much,
@@ -19,7 +19,7 @@ def rows_have_moved(levels: list[Codebook], samples: Samples, beam_width: int) -
     for level in levels:
         # Coordinates are chosen so that a typical row has a length of 1.
         lengths = np.linalg.norm(level.space.embed(X, np.float64)[:, :-1], axis=1)
-        if lengths.any() and not 1 / _SIZE_FACTOR < np.median(lengths[lengths > 0]) < _SIZE_FACTOR:
+        if not 1 / _SIZE_FACTOR < typical(lengths) < _SIZE_FACTOR:
             return True
     masses, leaves = levels[-1].masses + 1e-300, read(Codebook.winners, levels, X, beam_width)
     before, now = masses / masses.sum(), np.bincount(leaves, weights, len(masses)) / weights.sum()
