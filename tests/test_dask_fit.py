@@ -44,6 +44,14 @@ def small_sample(monkeypatch):
 
 
 @pytest.fixture
+def made(monkeypatch):
+    """The `Passes` of each fit so far."""
+    made, start = [], learner.Passes
+    monkeypatch.setattr(learner, "Passes", lambda *args: made.append(start(*args)) or made[-1])
+    return made
+
+
+@pytest.fixture
 def client():
     options = {"threads_per_worker": 1, "host": "127.0.0.1", "dashboard_address": None}
     with (
@@ -91,10 +99,8 @@ def test_passes_over_few_new_rows_do_not_overfit(model, n_rows, n_copies):
     assert loss(clone(model).fit(*data), *test) < 1.005 * loss(without_passes(model, *data), *test)
 
 
-def test_held_out_rows_carry_the_weight_of_their_copies_in_all_blocks(monkeypatch):
+def test_held_out_rows_carry_the_weight_of_their_copies_in_all_blocks(made):
     X, y = problem(SUPERVISED[1], 3000)
-    made, start = [], learner.Passes
-    monkeypatch.setattr(learner, "Passes", lambda *args: made.append(start(*args)) or made[-1])
     clone(SUPERVISED[1]).fit(*in_blocks(np.tile(X, (3, 1)), np.tile(y, 3)))
     (_, held_out, seen_weight), searched = made[0].validation(), made[0].sample.y
     assert set(held_out.y.ravel()) == set(made[0].held.y.ravel()) - set(searched.ravel())
@@ -213,7 +219,7 @@ def test_columns_of_one_frame_stay_in_step(how, n_rows, tmp_path):
         np.testing.assert_array_equal(*(model.predict(X).compute() for _ in range(2)))
 
 
-def test_target_encoding_does_not_leak_when_blocks_are_reordered_at_each_pass(monkeypatch):
+def test_target_encoding_does_not_leak_when_blocks_are_reordered_at_each_pass(made):
     rng = np.random.default_rng(0)
     rows = pd.DataFrame({"id": rng.integers(400, size=N).astype(str), "u": rng.normal(size=N)})
     rows["y"] = rows["u"] + np.sin(rows["id"].astype(int) ** 2) + rng.normal(size=N)
@@ -224,8 +230,6 @@ def test_target_encoding_does_not_leak_when_blocks_are_reordered_at_each_pass(mo
     restless = steady.map_partitions(
         lambda part: part.iloc[own[part.index[0]].permutation(len(part))], meta=steady
     )
-    made, start = [], learner.Passes
-    monkeypatch.setattr(learner, "Passes", lambda *args: made.append(start(*args)) or made[-1])
     fits = (
         clone(SUPERVISED[0]).fit(frame[["id", "u"]], frame["y"]) for frame in (steady, restless)
     )
